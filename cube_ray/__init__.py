@@ -1,0 +1,1 @@
+"""Decode objects and colours from EEG and MEG by the CUBE method."""

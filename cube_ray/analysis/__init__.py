@@ -1,0 +1,1 @@
+"""Predictions in; scores, statistics, tables and figures out."""

@@ -1,0 +1,1 @@
+"""Arrays in, weights and predictions out."""

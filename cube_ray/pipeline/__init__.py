@@ -1,0 +1,1 @@
+"""The plan of a study, then one module a stage. Only this package imports Ray."""

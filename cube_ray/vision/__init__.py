@@ -1,0 +1,1 @@
+"""Images in, arrays out: segments, views and embeddings."""
