@@ -1,0 +1,152 @@
+"""When colours and objects can be decoded: the paper's Figure 5."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from cube_ray.analysis import baselines, comparisons, curves, published, statistics, wording
+from cube_ray.analysis.curves import NO_ONSET, Curve
+from cube_ray.analysis.exhibits import Column, Figure, Row, Section, Table
+from cube_ray.analysis.experiments.colour import left_out
+from cube_ray.analysis.figures.time_course import draw_time_course
+from cube_ray.analysis.results import Evidence
+from cube_ray.analysis.wording import (
+    interval_column,
+    label_column,
+    milliseconds,
+    number_column,
+    score,
+)
+from cube_ray.config.datasets import THINGS_EEG
+
+SMEARING = (
+    "Resampling and filtering smear signal earlier in time, so an onset may precede the brain's "
+    "response."
+)
+ONSETS = (
+    "A participant's onset is the end of the first of three significant windows in a row "
+    "(within the participant: predictions permuted across images, one-sided p < .01, seeds "
+    "averaged first). The mean is over those who have one, with a 95% bootstrap interval."
+)
+WINDOW_TESTS = (
+    "Group tests of score against chance, with the participant as the unit and seeds averaged "
+    "first: the paper's uncorrected p < .01 by two-sided t-test, and p < .05 by flipping "
+    "participants' signs, corrected over a curve's windows by the largest t."
+)
+
+
+def time_section(evidence: Evidence) -> Section:
+    (protocol,) = evidence.protocols
+    ceiling, levels, context, traced = baselines.ceiling(evidence.facts), [], "", {}
+    scaling = "Objects are scored by top-1 accuracy, with a ceiling of 1."
+    if evidence.results["colour_f"].notna().any():
+        labelled = [
+            who for who in evidence.participants if who not in evidence.unlabelled_participants
+        ]
+        traced["colour"] = curves.trace(evidence, "colour_f", ceiling.f if ceiling else 1, labelled)
+        levels = baselines.baselines(evidence.results, evidence.facts)
+        context = wording.sentences(baselines.describe(levels, evidence.facts), left_out(evidence))
+        scaling += f" Colours by F, with a ceiling of {score(ceiling.f) if ceiling else 1}."
+    traced["objects"] = curves.trace(evidence, "top1", 1, evidence.participants)
+    method = wording.sentences(
+        f"A decoder is trained on each window, {protocol}. Scores are scaled from the decoder's",
+        "own chance (0: its predictions permuted across images) to the ceiling (1).",
+        scaling,
+        comparisons.GROUP_MEANS,
+        WINDOW_TESTS,
+        comparisons.too_few(len(evidence.participants)),
+    )
+    onsets = _onsets(evidence, traced)
+    figure = Figure(
+        name="time",
+        title="Decoding over time",
+        caption=wording.sentences(
+            method,
+            "Points stand at the end of their window; diamonds are mean onsets.",
+            ONSETS,
+            SMEARING,
+            context,
+        ),
+        height=5.8 if "colour" in traced else 3.6,
+        draw=partial(draw_time_course, traced, onsets.data, levels, evidence.study.time.width),
+    )
+    windows = _windows(traced, wording.sentences(method, context))
+    findings = [_finding(row, protocol) for row in onsets.data.to_dict("records")]
+    return Section("Time", findings, [figure, onsets, _onsets_by_participant(traced), windows])
+
+
+def _onsets(evidence: Evidence, traced: dict[str, Curve]) -> Table:
+    rows = []
+    for name, curve in traced.items():
+        found = curve.onsets[curve.onsets != NO_ONSET]
+        rows.append(
+            {"curve": name, "n": len(curve.onsets), "with_onset": found.count()}
+            | {"undecided": found.isna().sum()}
+            | comparisons.estimate_cells("onset", statistics.bootstrap_mean(found))
+        )
+    comparable = published.is_comparable(evidence.facts) and evidence.dataset == THINGS_EEG
+    return Table(
+        name="onsets",
+        title="Onsets",
+        caption=wording.sentences(ONSETS, SMEARING, published.ONSET_NOTE * comparable),
+        gist=f"Mean of the participants who have an onset, with a 95% bootstrap interval. {SMEARING}",
+        data=pd.DataFrame(rows),
+        columns=[
+            label_column("Curve", "curve"),
+            interval_column("Onset, ms", "onset", milliseconds),
+            Column("Participants with an onset", lambda row: f"{row['with_onset']} of {row['n']}"),
+        ],
+    )
+
+
+def _onsets_by_participant(traced: dict[str, Curve]) -> Table:
+    def text(onset: float) -> str:
+        return "none" if onset == NO_ONSET else milliseconds(onset)
+
+    data = pd.DataFrame({f"{name}_onset": curve.onsets for name, curve in traced.items()})
+    return Table(
+        name="onsets_participants",
+        title="Onsets by participant",
+        caption="In milliseconds. None: no three windows in a row were significant.",
+        data=data.sort_index().reset_index(names="participant"),
+        columns=[
+            label_column("Participant", "participant"),
+            *(number_column(name.capitalize(), f"{name}_onset", text) for name in traced),
+        ],
+    )
+
+
+def _windows(traced: dict[str, Curve], caption: str) -> Table:
+    def span(row: Row) -> str:
+        return f"{milliseconds(row['window_start'])} to {milliseconds(row['window_end'])}"
+
+    stacked = pd.concat({name: curve.windows for name, curve in traced.items()}, names=["curve"])
+    return Table(
+        name="time",
+        title="Decoding in each window",
+        caption=caption,
+        data=stacked.reset_index("curve"),
+        columns=[
+            label_column("Curve", "curve"),
+            Column("Window, ms", span),
+            number_column("Score", "score", score),
+            number_column("Chance", "chance", score),
+            interval_column("Scaled", "scaled", score),
+            number_column("t", "t", wording.decimal),
+            number_column("p", "p", wording.p_value),
+            number_column("p, corrected", "p_corrected", wording.p_value),
+        ],
+    )
+
+
+def _finding(row: Row, protocol: str) -> str:
+    opening = f"Time, {protocol}: the onset for {row['curve']}"
+    if row["undecided"]:
+        return f"{opening} is unknown, as trials are missing."
+    if np.isnan(row["onset"]):
+        return f"{opening} was found in no participant."
+    return (
+        f"{opening} is {wording.with_interval(row, 'onset', milliseconds, ' ms')}, "
+        f"found in {row['with_onset']} of {wording.count(row['n'], 'participant')}."
+    )

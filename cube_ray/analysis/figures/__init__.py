@@ -1,0 +1,1 @@
+"""Drawing only: every number in a figure comes from a table."""

@@ -1,0 +1,105 @@
+"""The look that all figures share, and their files."""
+
+import io
+from collections.abc import Sequence
+
+import matplotlib.style
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure as Canvas
+from matplotlib.lines import Line2D
+
+from cube_ray.analysis import wording
+from cube_ray.analysis.baselines import Baseline
+from cube_ray.analysis.exhibits import SIMULATED, Figure
+
+WIDTH = 7.2  # inches: two columns of a journal
+DPI = 300
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+BLUE, SKY, GREEN = "#0072b2", "#56b4e9", "#009e73"
+ORANGE, VERMILION = "#e69f00", "#d55e00"
+GREY, INK = "#a6a6a6", "#222222"
+PROTOCOLS = {"intra": "Intra-participant", "inter": "Inter-participant"}
+
+_STYLE = {
+    "font.size": 8,
+    "axes.titlesize": 9,
+    "axes.titleweight": "bold",
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.linewidth": 0.6,
+    "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
+    "lines.linewidth": 1.2,
+    "legend.frameon": False,
+    "text.parse_math": False,  # a `$` in a user's name is a dollar sign
+    "svg.fonttype": "none",  # text stays editable
+    "svg.hashsalt": "cube-ray",  # the same ids every time
+}
+_BASELINE_DASHES = {"ceiling": "-", "fixed": "--", "frequency": "-.", "uniform": ":"}
+
+
+def figure_files(figure: Figure) -> dict[str, bytes]:
+    with matplotlib.style.context(["default", _STYLE]):
+        canvas = Canvas((WIDTH, figure.height), layout="constrained")
+        FigureCanvasAgg(canvas)
+        figure.draw(canvas)
+        if figure.simulated:
+            canvas.suptitle(SIMULATED, x=0.995, ha="right", color=VERMILION, weight="bold", size=9)
+        # Lay out once, not twice for each format.
+        if engine := canvas.get_layout_engine():
+            engine.execute(canvas)
+        canvas.set_layout_engine(None)
+        png, svg = io.BytesIO(), io.BytesIO()
+        title = {"Title": figure.heading}
+        canvas.savefig(png, format="png", dpi=DPI, metadata=title, pil_kwargs={"compress_level": 3})
+        canvas.savefig(svg, format="svg", dpi=DPI, metadata=title | {"Date": None})
+    return {
+        f"figures/{figure.name}.png": png.getvalue(),
+        f"figures/{figure.name}.svg": svg.getvalue(),
+    }
+
+
+def draw_bars(
+    axes: Axes, places: np.ndarray, width: float, rows: pd.DataFrame, key: str, colour: str
+) -> None:
+    """Bars of `rows[key]` with their intervals. A gap says that it is not a zero."""
+    heights = rows[key].to_numpy()
+    axes.bar(places, np.nan_to_num(heights), width * 0.92, color=colour)
+    axes.vlines(places, rows[f"{key}_low"], rows[f"{key}_high"], color=INK, lw=0.8, zorder=4)
+    for place in places[np.isnan(heights)]:
+        where = axes.get_xaxis_transform()
+        axes.text(place, 0.02, "missing", rotation=90, size=6, ha="center", transform=where)
+
+
+def side_by_side(groups: int, bars: int) -> tuple[np.ndarray, float]:
+    """The places [bars, groups] of grouped bars, and their width."""
+    width = 0.8 / max(bars, 2)
+    return np.arange(groups) + width * (np.arange(bars)[:, None] - (bars - 1) / 2), width
+
+
+def name_groups(axes: Axes, names: Sequence[str], room: int = 100) -> None:
+    """Label the x axis, aslant if the names need more than `room` characters."""
+    if len(names) * (max(map(len, names)) + 1) > room:
+        axes.set_xticks(range(len(names)), names, rotation=35, ha="right", rotation_mode="anchor")
+    else:
+        axes.set_xticks(range(len(names)), names)
+    axes.set_xlim(-0.6, len(names) - 0.4)
+
+
+def draw_baselines(axes: Axes, levels: Sequence[Baseline]) -> list[Line2D]:
+    return [
+        axes.axhline(
+            level.f,
+            color=INK,
+            lw=0.7,
+            ls=_BASELINE_DASHES[level.key],
+            zorder=3,
+            label=f"{level.label} ({wording.score(level.f)})",
+        )
+        for level in levels
+    ]
