@@ -1,7 +1,7 @@
 """What each experiment contributes to the report: findings, tables and figures."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -52,7 +52,14 @@ class Figure(Exhibit):
 
 
 @dataclass(frozen=True)
+class Finding:
+    topic: str
+    statement: str
+    against: Mapping[str, str] = field(default_factory=dict)  # each control, and the test's verdict
+
+
+@dataclass(frozen=True)
 class Section:
     title: str
-    findings: Sequence[str]
+    findings: Sequence[Finding]
     exhibits: Sequence[Table | Figure]

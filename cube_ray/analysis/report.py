@@ -78,7 +78,7 @@ def _chapter(
             sections += [_marked(build(evidence), evidence) for build in builders]
     participants = results["participant"].nunique()
     cautions = [
-        f"{SIMULATED}: these numbers say nothing about the brain." * facts.simulated,
+        f"{SIMULATED}: these numbers say nothing about the brain." if facts.simulated else "",
         _count_missing(results),
         comparisons.too_few(participants) if participants else "There are no results.",
     ]

@@ -21,6 +21,7 @@ class Trial:
     condition: Condition
     images: tuple[str, ...]
     labelled_images: int
+    baselines: dict[str, float]  # the F-score of each guess on these images
     missing: str | None
     scores: dict[str, float] = field(default_factory=dict)
     ranks: np.ndarray | None = None
@@ -58,19 +59,21 @@ def _look_up(images: tuple[str, ...], facts: DatasetFacts, guesses: dict[str, Gu
     known = [facts.test_colours[image] for image in images if image in facts.test_colours]
     shares = np.array(known, dtype=np.float64).reshape(-1, len(COLOURS))
     labels = colour_scores.chosen(shares)
-    baselines = {
-        f"colour_f_{name}": guess.expected_f(labels) for name, guess in guesses.items() if known
-    }
+    baselines = {name: guess.expected_f(labels) for name, guess in guesses.items() if known}
     return _Labels(present, shares, baselines)
 
 
 def _score(prediction: Prediction, labels: _Labels) -> Trial:
     trial = Trial(
-        prediction.condition, prediction.images, len(labels.shares), _why_missing(prediction)
+        prediction.condition,
+        prediction.images,
+        len(labels.shares),
+        labels.baselines,
+        _why_missing(prediction),
     )
     if trial.missing is not None:
         return trial
-    pairings = {}  # by score: [predictions, images], the true pairs on the diagonal
+    pairings: dict[str, np.ndarray] = {}  # by score: every prediction against every image
     if prediction.similarity is not None:
         trial.ranks = retrieval.ranks(prediction.similarity)
         trial.retrieved = retrieval.best_matches(prediction.similarity, RETRIEVALS_KEPT)
@@ -81,7 +84,8 @@ def _score(prediction: Prediction, labels: _Labels) -> Trial:
             decoded, human = trial.colours[labels.present], colour_scores.chosen(labels.shares)
             pairings["colour_f"] = colour_scores.f_matrix(colour_scores.chosen(decoded), human)
             trial.image_f = np.diagonal(pairings["colour_f"]).copy()
-            trial.scores |= labels.baselines | {
+            trial.scores |= {f"colour_f_{name}": f for name, f in labels.baselines.items()}
+            trial.scores |= {
                 "colour_f_as_published": colour_scores.f_as_published(decoded, labels.shares),
                 "colour_auc": colour_scores.mean_auc(decoded, human),
             }

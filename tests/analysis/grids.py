@@ -1,11 +1,14 @@
 """Studies of any shape, with predictions whose effects are planted and so known."""
 
+import io
 import itertools
 import zlib
 
 import numpy as np
+import pandas as pd
 
 from cube_ray.analysis.inputs import Condition, DatasetFacts, Prediction
+from cube_ray.analysis.report import build_report
 from cube_ray.config import Study
 
 WHOLE = (0.0, 1.0)
@@ -139,3 +142,21 @@ def make_grid(participants=3, images=30, facts=None, windows=None, **settings):
     known = make_facts(names, **facts or {})
     cells = conditions(study, dataset, people, windows)
     return study, [predict(each, names, known) for each in cells], {dataset: known}
+
+
+def report_on(study, predictions, facts):
+    return build_report(study, iter(predictions), facts, PROVENANCE)
+
+
+def read_table(report, name):
+    return pd.read_csv(io.BytesIO(report.files[f"tables/{name}.csv"]))
+
+
+def fail(predictions, **condition):
+    """The same predictions, but for those of `condition`, which are missing."""
+    return [
+        Prediction(each.condition, each.images, None, None, "out of memory")
+        if condition.items() <= vars(each.condition).items()
+        else each
+        for each in predictions
+    ]

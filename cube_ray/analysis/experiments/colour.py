@@ -8,7 +8,7 @@ import pandas as pd
 
 from cube_ray.analysis import baselines, comparisons, published, wording
 from cube_ray.analysis.baselines import Baseline
-from cube_ray.analysis.exhibits import Figure, Section, Table
+from cube_ray.analysis.exhibits import Figure, Finding, Section, Table
 from cube_ray.analysis.figures.colour import draw_colour
 from cube_ray.analysis.results import Evidence, select
 from cube_ray.analysis.wording import interval_column, label_column, number_column, score
@@ -31,25 +31,25 @@ Scores = dict[tuple[str, str], pd.DataFrame]
 
 def colour_section(evidence: Evidence) -> Section:
     if evidence.results["colour_f"].isna().all():
-        return Section("Colours", ["Colours: no trial has a colour score."], [])
+        return Section("Colours", [Finding("Colours", "no trial has a colour score.")], [])
     variants = [name for name in LOSSES if name in set(evidence.results["variant"])]
     scores = {
         (protocol, variant): evidence.colour_scores(protocol=protocol, variant=variant)
         for protocol in evidence.protocols
         for variant in variants
     }
-    levels = baselines.baselines(evidence.results, evidence.facts)
-    context = wording.sentences(baselines.describe(levels, evidence.facts), left_out(evidence))
+    levels = baselines.levels(evidence)
+    context = baselines.describe(evidence)
     summary, tests = _summary(evidence, scores, levels, context), _tests(scores, context)
     participants = _by_participant(evidence, variants, context)
     figure = Figure(
         name="colour",
         title="Colour decoding",
         caption=wording.sentences(
-            "F-score of the decoded colours against the raters'. Intervals are 95%: across images",
+            "F-score of the decoded colours against the labels. Intervals are 95%: across images",
             "for a participant, across participants for the mean. Short lines in the bars are",
             "each decoder's own chance: its predictions permuted across images.",
-            f"Stars mark a difference at Holm p < .05. {IMAGE_TESTS}" * (len(variants) == 2),
+            f"Stars mark a difference at Holm p < .05. {IMAGE_TESTS}" if len(variants) == 2 else "",
             context,
         ),
         height=1.3 + 2.0 * len(evidence.protocols),
@@ -61,11 +61,6 @@ def colour_section(evidence: Evidence) -> Section:
         _finding(protocol, variants[0], summary.data, tests.data) for protocol in evidence.protocols
     ]
     return Section("Colours", findings, [figure, summary, tests, participants])
-
-
-def left_out(evidence: Evidence) -> str:
-    names = ", ".join(evidence.unlabelled_participants)
-    return names and f"Left out of colour scores, having seen no labelled test image: {names}."
 
 
 def _summary(evidence: Evidence, scores: Scores, levels: list[Baseline], context: str) -> Table:
@@ -94,13 +89,13 @@ def _summary(evidence: Evidence, scores: Scores, levels: list[Baseline], context
             "It rescales each prediction to the sum of that image's true labels.",
             "AUC is the mean over colours, and needs no threshold; its chance is .5.",
             context,
-            published.COLOUR_NOTE * comparable,
+            published.COLOUR_NOTE if comparable else "",
         ),
         gist=gist,
         data=pd.DataFrame(rows).astype({"n": "Int64"}),
         columns=[
             label_column("Protocol", "protocol"),
-            label_column("Variant or baseline", "variant"),
+            label_column("Variant", "variant"),
             interval_column("F", "colour_f", score),
             number_column("Chance", "colour_f_chance", score),
             number_column("F as published", "colour_f_as_published", score),
@@ -160,7 +155,7 @@ def _by_participant(evidence: Evidence, variants: list[str], context: str) -> Ta
         name="colour_participants",
         title="Colour decoding by participant",
         caption=wording.sentences(
-            "F-scores with 95% intervals across images.", IMAGE_TESTS * tested, context
+            "F-scores with 95% intervals across images.", IMAGE_TESTS if tested else "", context
         ),
         data=comparisons.corrected(rows) if tested else pd.DataFrame(rows),
         columns=[
@@ -185,15 +180,14 @@ def _image_scores(evidence: Evidence, protocol: str, participant: str, variant: 
     return pd.concat(seeds, axis=1).mean(axis=1, skipna=False)
 
 
-def _finding(protocol: str, variant: str, summary: pd.DataFrame, tests: pd.DataFrame) -> str:
+def _finding(protocol: str, variant: str, summary: pd.DataFrame, tests: pd.DataFrame) -> Finding:
+    topic = f"Colours, {protocol}"
     (mean,) = select(summary, protocol=protocol, variant=variant).to_dict("records")
     if pd.isna(mean["colour_f"]):
-        return f"Colours, {protocol}: there is no mean, as trials are missing."
-    return wording.sentences(
-        f"Colours, {protocol}: F is {wording.with_interval(mean, 'colour_f', score)} and the mean",
-        f"AUC {score(mean['colour_auc'])}.",
-        *(
-            f"Against {AGAINST[test['against']]}: {comparisons.verdict(test, wording.score_change)}."
-            for test in select(tests, protocol=protocol, variant=variant).to_dict("records")
-        ),
-    )
+        return Finding(topic, "there is no mean, as trials are missing.")
+    verdicts = {
+        AGAINST[test["against"]]: comparisons.verdict(test, wording.score_change)
+        for test in select(tests, protocol=protocol, variant=variant).to_dict("records")
+    }
+    f, auc = wording.with_interval(mean, "colour_f", score), score(mean["colour_auc"])
+    return Finding(topic, f"F is {f}, and the mean AUC {auc}.", verdicts)

@@ -1,12 +1,13 @@
 """Object retrieval across encoders: the paper's Figure 4, and every pairing of two encoders."""
 
 import itertools
+from collections.abc import Sequence
 from functools import partial
 
 import pandas as pd
 
 from cube_ray.analysis import comparisons, wording
-from cube_ray.analysis.exhibits import Column, Figure, Section, Table
+from cube_ray.analysis.exhibits import Column, Figure, Finding, Section, Table
 from cube_ray.analysis.figures.encoders import FEW_ENCODERS, draw_encoders, draw_pairs
 from cube_ray.analysis.results import Evidence, select
 from cube_ray.analysis.variants import describe, variant_scores, variants_of
@@ -35,7 +36,7 @@ def encoders_section(evidence: Evidence) -> Section:
         ),
         table,
     ]
-    findings: list[str] = []
+    findings: list[Finding] = []
     paired = [variant for variant in ("colour", "grey") if variant in variants]
     if len(encoders) > 1:
         findings = _findings(evidence, table.data)
@@ -70,7 +71,7 @@ def _same_encoder_table(
     return Table(name="encoders", title=title, caption=caption, data=data, columns=columns)
 
 
-def _findings(evidence: Evidence, table: pd.DataFrame) -> list[str]:
+def _findings(evidence: Evidence, table: pd.DataFrame) -> list[Finding]:
     if "difference" not in table:
         return []
     findings = []
@@ -80,14 +81,15 @@ def _findings(evidence: Evidence, table: pd.DataFrame) -> list[str]:
             f"{variant} {'unknown' if pd.isna(gain) else wording.points(gain)}"
             for variant, gain in gains.mean(skipna=False).drop("image").items()
         ]
-        findings.append(
-            f"Encoders, {protocol}: averaged over all {len(evidence.study.encoders)}, the change "
-            f"in top-1 from the image decoder alone is, in points: {', '.join(changes)}."
+        statement = (
+            f"averaged over all {len(evidence.study.encoders)}, the change in top-1 from the image "
+            f"decoder alone is, in points: {', '.join(changes)}."
         )
+        findings.append(Finding(f"Encoders, {protocol}", statement))
     return findings
 
 
-def _pairs(evidence: Evidence, variants: list[str]) -> list[Table | Figure]:
+def _pairs(evidence: Evidence, variants: Sequence[str]) -> list[Table | Figure]:
     encoders = evidence.study.encoder_names
     rows = []
     for protocol, variant, encoder in itertools.product(evidence.protocols, variants, encoders):

@@ -42,9 +42,7 @@ def examples_section(evidence: Evidence) -> Section:
             "the colour decoder alone;" if retriever is decoder else "the headline pair;",
             "the image that was shown is framed. Over all labelled images, this decoder's F is",
             f"{wording.score(decoder.scores['colour_f'])}.",
-            baselines.describe(
-                baselines.baselines(evidence.results, evidence.facts), evidence.facts
-            ),
+            baselines.describe(evidence),
         ),
         height=0.6 + ROW_HEIGHT * len(examples),
         draw=partial(draw_examples, examples),

@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from cube_ray.analysis import comparisons, published, wording
-from cube_ray.analysis.exhibits import Section, Table
+from cube_ray.analysis.exhibits import Finding, Section, Table
 from cube_ray.analysis.results import Evidence, select
 from cube_ray.analysis.variants import (
     VARIANTS,
@@ -44,13 +44,13 @@ def objects_section(evidence: Evidence) -> Section:
 
 def _setting(evidence: Evidence) -> str:
     encoder, colour_encoder = evidence.study.headline_pair
-    sizes = evidence.results["gallery_size"]
-    gallery = f"{sizes.min()} to {sizes.max()}" if sizes.nunique() > 1 else sizes.max()
+    sizes = sorted(set(evidence.results["gallery_size"]) - {0})  # missing trials may list none
+    gallery = " to ".join(str(size) for size in dict.fromkeys(sizes[:1] + sizes[-1:])) or "the"
     segments = set(variants_of(evidence)) - set(WITHOUT_SEGMENTS)
     return wording.sentences(
         f"Accuracy in % among {gallery} test images, with {encoder} for photographs"
         + (f" and {colour_encoder} for segments." if segments else "."),
-        "Top-5 cannot fail among five images or fewer." if sizes.between(1, 5).any() else "",
+        "Top-5 cannot fail among five images or fewer." if sizes and sizes[0] <= 5 else "",
     )
 
 
@@ -102,7 +102,9 @@ def _by_participant(evidence: Evidence, scores: Scores) -> Table:
         name="objects",
         title="Object retrieval by participant",
         caption=wording.sentences(
-            _setting(evidence), "Seeds are averaged.", published.RETRIEVAL_NOTE * bool(len(printed))
+            _setting(evidence),
+            "Seeds are averaged.",
+            published.RETRIEVAL_NOTE if len(printed) else "",
         ),
         data=pd.DataFrame(rows),
         columns=[
@@ -149,21 +151,19 @@ def _tests(evidence: Evidence, scores: Scores) -> Table:
     )
 
 
-def _finding(protocol: str, summary: pd.DataFrame, tests: pd.DataFrame) -> str:
+def _finding(protocol: str, summary: pd.DataFrame, tests: pd.DataFrame) -> Finding:
     means = select(summary, protocol=protocol).set_index("variant")
     # Which variant leads is settled beforehand, never by its score.
     variant = "colour" if "colour" in means.index else means.index[0]
     mean = means.loc[variant]
-    opening = f"Objects, {protocol}: {VARIANTS[variant]}"
+    topic = f"Objects, {protocol}"
     if pd.isna(mean["top1"]):
-        return f"{opening} has no mean, as trials are missing."
-    contrasts = select(tests, protocol=protocol, variant=variant).to_dict("records")
-    return wording.sentences(
-        f"{opening} reaches {wording.with_interval(mean, 'top1', percent, '%')} top-1;",
-        f"chance is {percent(mean['top1_chance'])}%.",
-        *(
-            f"Against {VARIANTS.get(test['against'], 'chance')}: "
-            f"{comparisons.verdict(test, wording.points, ' points')}."
-            for test in contrasts
-        ),
-    )
+        return Finding(topic, f"{VARIANTS[variant]} has no mean, as trials are missing.")
+    verdicts = {
+        VARIANTS.get(test["against"], f"chance, {percent(mean['top1_chance'])}%"): (
+            comparisons.verdict(test, wording.points, " points")
+        )
+        for test in select(tests, protocol=protocol, variant=variant).to_dict("records")
+    }
+    top1 = wording.with_interval(mean, "top1", percent, "%")
+    return Finding(topic, f"{VARIANTS[variant]} reaches {top1} top-1.", verdicts)

@@ -7,8 +7,7 @@ import pandas as pd
 
 from cube_ray.analysis import baselines, comparisons, curves, published, statistics, wording
 from cube_ray.analysis.curves import NO_ONSET, Curve
-from cube_ray.analysis.exhibits import Column, Figure, Row, Section, Table
-from cube_ray.analysis.experiments.colour import left_out
+from cube_ray.analysis.exhibits import Column, Figure, Finding, Row, Section, Table
 from cube_ray.analysis.figures.time_course import draw_time_course
 from cube_ray.analysis.results import Evidence
 from cube_ray.analysis.wording import (
@@ -45,8 +44,8 @@ def time_section(evidence: Evidence) -> Section:
             who for who in evidence.participants if who not in evidence.unlabelled_participants
         ]
         traced["colour"] = curves.trace(evidence, "colour_f", ceiling.f if ceiling else 1, labelled)
-        levels = baselines.baselines(evidence.results, evidence.facts)
-        context = wording.sentences(baselines.describe(levels, evidence.facts), left_out(evidence))
+        levels = baselines.levels(evidence)
+        context = baselines.describe(evidence)
         scaling += f" Colours by F, with a ceiling of {score(ceiling.f) if ceiling else 1}."
     traced["objects"] = curves.trace(evidence, "top1", 1, evidence.participants)
     method = wording.sentences(
@@ -89,13 +88,13 @@ def _onsets(evidence: Evidence, traced: dict[str, Curve]) -> Table:
     return Table(
         name="onsets",
         title="Onsets",
-        caption=wording.sentences(ONSETS, SMEARING, published.ONSET_NOTE * comparable),
-        gist=f"Mean of the participants who have an onset, with a 95% bootstrap interval. {SMEARING}",
+        caption=wording.sentences(ONSETS, SMEARING, published.ONSET_NOTE if comparable else ""),
+        gist=f"Mean of those who have an onset, with a 95% bootstrap interval. {SMEARING}",
         data=pd.DataFrame(rows),
         columns=[
             label_column("Curve", "curve"),
             interval_column("Onset, ms", "onset", milliseconds),
-            Column("Participants with an onset", lambda row: f"{row['with_onset']} of {row['n']}"),
+            Column("Participants with an onset", _share_with_onset),
         ],
     )
 
@@ -140,13 +139,19 @@ def _windows(traced: dict[str, Curve], caption: str) -> Table:
     )
 
 
-def _finding(row: Row, protocol: str) -> str:
-    opening = f"Time, {protocol}: the onset for {row['curve']}"
+def _share_with_onset(row: Row) -> str:
+    undecided = f", {row['undecided']} unknown" if row["undecided"] else ""
+    return f"{row['with_onset']} of {row['n']}{undecided}"
+
+
+def _finding(row: Row, protocol: str) -> Finding:
     if row["undecided"]:
-        return f"{opening} is unknown, as trials are missing."
-    if np.isnan(row["onset"]):
-        return f"{opening} was found in no participant."
-    return (
-        f"{opening} is {wording.with_interval(row, 'onset', milliseconds, ' ms')}, "
-        f"found in {row['with_onset']} of {wording.count(row['n'], 'participant')}."
-    )
+        outcome = "is unknown, as trials are missing"
+    elif np.isnan(row["onset"]):
+        outcome = "was found in no participant"
+    else:
+        outcome = (
+            f"is {wording.with_interval(row, 'onset', milliseconds, ' ms')}, "
+            f"found in {row['with_onset']} of {wording.count(row['n'], 'participant')}"
+        )
+    return Finding(f"Time, {protocol}", f"the onset for {row['curve']} {outcome}.")

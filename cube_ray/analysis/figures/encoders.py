@@ -9,7 +9,6 @@ from matplotlib.collections import QuadMesh
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure as Canvas
 from matplotlib.patches import Patch, Rectangle
-from matplotlib.ticker import PercentFormatter
 
 from cube_ray.analysis import wording
 from cube_ray.analysis.figures import style
@@ -44,7 +43,7 @@ def draw_encoders(
             select(means, protocol=protocol)["top1_chance"].max(), c=style.INK, lw=0.7, ls=":"
         )
         style.name_groups(axes, encoders, room=110 // shape[1])
-        axes.yaxis.set_major_formatter(PercentFormatter(1, symbol=None))
+        axes.yaxis.set_major_formatter(lambda fraction, _: f"{100 * fraction:g}")
         axes.set(title=style.PROTOCOLS[protocol], ylabel="Top-1 accuracy (%)", ylim=(0, None))
     key = [Patch(label=VARIANTS[each][0], color=VARIANTS[each][1]) for each in variants]
     canvas.legend(handles=key, loc="outside lower center", ncols=len(key), columnspacing=1.5)

@@ -41,7 +41,7 @@ def draw_examples(examples: Sequence[Example], canvas: Canvas) -> None:
     headings = {
         PHOTOGRAPH: "Shown",
         SEGMENTS: "Segments",
-        HUMAN: "Raters' colours",
+        HUMAN: "Labelled colours",
         DECODED: "Decoded colours",
         RETRIEVED: "Retrieved, best first",
     }
@@ -60,7 +60,7 @@ def draw_examples(examples: Sequence[Example], canvas: Canvas) -> None:
             left = RETRIEVED + place * PITCH
             _draw_picture(axes, left, top, picture)
             if place + 1 == example.rank:
-                axes.add_patch(Rectangle((left, top), SIDE, SIDE, fill=False, ec=style.INK, lw=2.5))
+                axes.add_patch(Rectangle((left, top), SIDE, SIDE, fill=False, ec=style.GREEN, lw=3))
     axes.set(xlim=(0, 7.12), ylim=((len(examples) - 1) * ROW_HEIGHT + SIDE + 0.04, -0.34))
     axes.set_aspect("equal")
     axes.set_axis_off()
