@@ -60,8 +60,6 @@ def _spell_out(given: Any) -> Any:
         return given
     architecture = given["architecture"]
     given = {"name": architecture} | given
-    if given.get("weights") and given.get("checkpoint"):
-        raise ValueError("give `weights` or `checkpoint`, not both")
     if given.get("weights") or given.get("checkpoint"):
         return given
     if architecture not in PAPER_ENCODERS:
@@ -81,7 +79,7 @@ class Encoder(Settings):
     weights: str | None = None
     """An OpenCLIP pretrained tag. Default: the paper's."""
     checkpoint: Location | None = None
-    """An OpenCLIP checkpoint file, in place of `weights`."""
+    """A local file to load instead. `weights` then says what it was copied or tuned from."""
 
 
 NamedEncoder = Annotated[Encoder, BeforeValidator(_spell_out)]

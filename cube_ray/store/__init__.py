@@ -1,0 +1,1 @@
+"""Finished work, each piece named by a hash of what determines it. See docs/store.md."""

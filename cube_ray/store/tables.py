@@ -1,0 +1,161 @@
+"""Tables with a row for each image: immutable parquet shards, found by the images' content."""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from cube_ray import files
+from cube_ray.store.damage import Damaged, discard
+from cube_ray.store.keys import Inputs, key_of
+
+READERS = 16
+
+
+class Row(NamedTuple):
+    image: str
+    digest: str  # of the image file's content
+
+
+@dataclass(frozen=True)
+class ImageTable:
+    name: str
+    key: str
+    inputs: Inputs
+    folder: str
+
+    def write(
+        self, rows: Sequence[Row], columns: Mapping[str, pa.Array], made_on: Mapping[str, str]
+    ) -> None:
+        images, digests = zip(*rows, strict=True)
+        record = {"inputs": self.inputs, **made_on}
+        table = pa.table({"image": images, "digest": digests, **columns})
+        self._write(table.replace_schema_metadata({"record": json.dumps(record)}))
+
+    def shards(self) -> list[str]:
+        found = files.list_files(self.folder)
+        return [file.location for file in found if file.name.endswith(".parquet")]
+
+    def index(self) -> dict[Row, str]:
+        """The shard of every stored row. Shards that are damaged are discarded."""
+        with ThreadPoolExecutor(READERS) as pool:
+            return {row: shard for rows in pool.map(_rows, self.shards()) for row, shard in rows}
+
+    def record(self) -> dict | None:
+        """The inputs, device and precision of one shard; None if there is none."""
+        shards = self.shards()
+        return read_shard_record(shards[0]) if shards else None
+
+    def drop(self, rows: Collection[Row]) -> None:
+        """Remove rows by writing their shards again without them."""
+        index = self.index()
+        for shard in {index[row] for row in rows}:
+            table = _read(shard)
+            kept = table.filter([row not in rows for row in _rows_of(table)])
+            files.remove(shard)  # first: a crash may cost work, but must not double a row
+            if len(kept):
+                self._write(kept)
+
+    def _write(self, table: pa.Table) -> None:
+        sink = pa.BufferOutputStream()
+        # Floats and PNGs do not compress.
+        pq.write_table(table, sink, use_dictionary=False, compression=None, write_page_checksum=True)
+        # Named by its rows, so work that is retried overwrites itself.
+        files.write_bytes(f"{self.folder}/{key_of(_rows_of(table))}.parquet", sink.getvalue())
+
+
+def vectors_column(vectors: np.ndarray) -> pa.Array:
+    return pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
+
+
+def by_digest(index: Mapping[Row, str]) -> dict[str, str]:
+    return {row.digest: shard for row, shard in index.items()}
+
+
+def read_vectors(shards: Mapping[str, str], digests: Sequence[str]) -> np.ndarray:
+    """The embeddings of `digests`, in that order. `shards` says where each one is."""
+    vectors: dict[str, np.ndarray] = {}
+    for table in _select(shards, digests, "embedding"):
+        flat = table["embedding"].combine_chunks().flatten().to_numpy()
+        vectors.update(zip(table["digest"].to_pylist(), flat.reshape(len(table), -1), strict=True))
+    return np.stack([vectors[digest] for digest in digests])
+
+
+def read_labels(shards: Mapping[str, str], digests: Iterable[str]) -> dict[str, bytes]:
+    """The label maps of `digests`, as PNG."""
+    tables = _select(shards, digests, "labels")
+    return {row["digest"]: row["labels"] for table in tables for row in table.to_pylist()}
+
+
+def read_shard_record(shard: str) -> dict | None:
+    try:
+        with files.open_file(shard) as file:
+            return json.loads(pq.read_schema(file).metadata[b"record"])
+    except (ValueError, KeyError, TypeError):
+        return None
+
+
+def _select(shards: Mapping[str, str], digests: Iterable[str], column: str) -> Iterable[pa.Table]:
+    wanted = defaultdict(list)
+    for digest in digests:
+        if digest not in shards:
+            raise Damaged(f"the store has lost the {column} of an image")
+        wanted[shards[digest]].append(digest)
+
+    def select(shard: str) -> pa.Table:
+        table = _read(shard, ["digest", column])
+        return table.filter(pc.is_in(table["digest"], pa.array(wanted[shard])))
+
+    with ThreadPoolExecutor(READERS) as pool:
+        return list(pool.map(select, wanted))
+
+
+def _rows(shard: str) -> list[tuple[Row, str]]:
+    try:
+        return [(row, shard) for row in _rows_of(_read(shard, ["image", "digest"]))]
+    except Damaged:
+        return []
+
+
+def _rows_of(table: pa.Table) -> list[Row]:
+    return list(map(Row, table["image"].to_pylist(), table["digest"].to_pylist()))
+
+
+def _read(shard: str, columns: list[str] | None = None) -> pa.Table:
+    try:
+        with files.open_file(shard, block_size=1 << 17) as file:
+            reader = _Remembering(file)
+            try:
+                parquet = pq.ParquetFile(reader, page_checksum_verification=True)
+                return parquet.read(columns, use_threads=False)
+            except (pa.ArrowException, OSError):
+                if reader.failure:
+                    raise reader.failure from None
+        raise discard(shard)
+    except FileNotFoundError:
+        raise Damaged(f"{shard} has disappeared") from None
+
+
+class _Remembering:
+    """Arrow raises OSError both for a bad page and for a failed read. Only the first is damage."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.failure: Exception | None = None
+
+    def read(self, size: int = -1) -> bytes:
+        try:
+            return self._file.read(size)
+        except Exception as error:
+            self.failure = error
+            raise
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._file, name)

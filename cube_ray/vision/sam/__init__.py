@@ -1,0 +1,1 @@
+"""SAM's automatic mask generator, rearranged for speed. docs/fast-sam.md derives it."""

@@ -1,0 +1,134 @@
+"""From a photograph to the label map of SAM's automatic masks."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from segment_anything.modeling import Sam
+from segment_anything.utils.amg import build_point_grid
+from segment_anything.utils.transforms import ResizeLongestSide
+from torch import Tensor
+
+from cube_ray.config import Segmentation
+from cube_ray.devices import best_device, choose_dtype
+from cube_ray.vision.painting import CANVAS
+from cube_ray.vision.sam.candidates import MASKS_A_PROMPT, Candidates
+from cube_ray.vision.sam.geometry import inner_boxes, measure, outer_boxes, plan_geometry, to_pixels
+from cube_ray.vision.sam.image_encoder import encode_image, prepare_encoder
+from cube_ray.vision.sam.mask_decoder import Decoded, ImageTables, decode, point_tokens, tabulate
+from cube_ray.vision.sam.upscaling import Upscaler, as_pictures, plan_upscaler, upscale
+from cube_ray.vision.sam.weights import PATCH, load_sam
+
+LATTICE = 8  # cells a side that are upscaled first, to find the masks that span the image
+
+
+class BatchSizes(NamedTuple):
+    decode: int  # prompts
+    upscale: int  # prompts
+    measure: int  # masks
+
+
+def batch_sizes(device: torch.device, cells: int) -> BatchSizes:
+    """What fits a processor's cache, or a GPU's free memory."""
+    if device.type != "cuda":
+        return BatchSizes(decode=16 * 4096 // max(cells, 1024), upscale=4096 // cells, measure=2)
+    fitting = torch.cuda.mem_get_info(device)[0] // (6000 * max(cells, 1024))  # bytes a cell
+    # A power of two and a ceiling, so that one kind of card always rounds in the same way.
+    prompts = min(1024, 1 << max(2, fitting.bit_length() - 1))
+    return BatchSizes(decode=prompts, upscale=prompts // 4, measure=prompts)
+
+
+class Segmenter:
+    """Takes over `sam`, and alters it."""
+
+    def __init__(self, sam: Sam, settings: Segmentation, device: torch.device) -> None:
+        self.settings, self.device = settings, device
+        self.dtype = choose_dtype(settings.precision, device)
+        self._sam = sam.requires_grad_(False).to(device)
+        prepare_encoder(sam.image_encoder, self.dtype)
+        size = sam.image_encoder.img_size
+        grid = size // PATCH
+        points = torch.from_numpy(build_point_grid(settings.points_per_side) * size)
+        self._prompts = point_tokens(sam, points.to(device))
+        # Scattered prompts soon find the masks that rule most of the others out.
+        self._order = torch.randperm(len(points), generator=torch.Generator().manual_seed(0))
+        self._geometry = plan_geometry(grid, CANVAS, device)
+        lines = torch.linspace(0, grid - 1, min(LATTICE, grid)).round().long().to(device)
+        self._lattice = (lines[:, None] * grid + lines).flatten()
+        self._lattice_owned = self._geometry.owned[:, lines]
+        self._sizes = batch_sizes(device, grid * grid)
+
+    @classmethod
+    def load(cls, settings: Segmentation) -> "Segmenter":
+        return cls(load_sam(settings), settings, best_device())
+
+    def __call__(self, canvas: np.ndarray) -> np.ndarray:
+        """RGB [500, 500, 3] to uint16 [500, 500]: 0 is uncovered, 1 the largest mask."""
+        return self.label(self.embed(self.resize(canvas)))
+
+    def resize(self, canvas: np.ndarray) -> Tensor:
+        """The host's share of the work, which can be done ahead in another thread."""
+        resize = ResizeLongestSide(self._sam.image_encoder.img_size)
+        return torch.from_numpy(resize.apply_image(canvas))
+
+    @torch.inference_mode()
+    def embed(self, resized: Tensor) -> Tensor:
+        pixels = self._sam.preprocess(resized.to(self.device).permute(2, 0, 1))
+        return encode_image(self._sam.image_encoder, pixels)
+
+    @torch.inference_mode()
+    def label(self, embedding: Tensor) -> np.ndarray:
+        tables = tabulate(self._sam, embedding, self.dtype)
+        upscaler = plan_upscaler(self._sam.mask_decoder, tables, self.dtype)
+        candidates = Candidates(len(self._order), CANVAS, self.settings)
+        # A mask that ruled others out may itself be displaced, which reopens their case.
+        while len(pending := self._order[candidates.undecided(self._order).any(1)]):
+            for prompts in pending.split(self._sizes.decode):
+                self._examine(prompts, self._decode(tables, prompts), upscaler, candidates)
+        return self._draw(tables, upscaler, candidates).cpu().numpy().astype(np.uint16)
+
+    def _decode(self, tables: ImageTables, prompts: Tensor) -> Decoded:
+        return decode(self._sam.mask_decoder, tables, self._prompts[prompts.to(self.device)])
+
+    def _examine(
+        self, prompts: Tensor, decoded: Decoded, upscaler: Upscaler, candidates: Candidates
+    ) -> None:
+        """Look at the masks of `prompts` ever more closely, for as long as they are undecided."""
+        on_lattice = inner_boxes(upscale(upscaler, decoded, self._lattice), self._lattice_owned)
+        candidates.score(prompts, decoded.iou.cpu())
+        candidates.narrow(prompts, on_lattice.cpu())
+
+        places = candidates.undecided(prompts).any(1).nonzero()[:, 0]
+        if not len(places):
+            return
+        prompts, logits = prompts[places], self._upscale(upscaler, decoded, places)
+        inner = inner_boxes(logits, self._geometry.owned)
+        candidates.narrow(prompts, inner.cpu(), outer_boxes(logits, self._geometry.touched).cpu())
+
+        places, masks = candidates.undecided(prompts).nonzero().T
+        if len(places):
+            chosen = (places * MASKS_A_PROMPT + masks).to(self.device).split(self._sizes.measure)
+            parts = [measure(self._to_pixels(logits.flatten(0, 1)[some])) for some in chosen]
+            measured = (torch.cat(column).cpu() for column in zip(*parts, strict=True))
+            candidates.record(prompts[places] * MASKS_A_PROMPT + masks, *measured)
+
+    def _upscale(self, upscaler: Upscaler, decoded: Decoded, places: Tensor) -> Tensor:
+        batches = places.to(self.device).split(self._sizes.upscale)
+        return torch.cat([upscale(upscaler, decoded.select(batch)) for batch in batches])
+
+    def _to_pixels(self, logits: Tensor) -> Tensor:
+        return to_pixels(self._geometry, as_pictures(logits))
+
+    def _draw(self, tables: ImageTables, upscaler: Upscaler, candidates: Candidates) -> Tensor:
+        """Paint the kept masks, largest first. Decoding them again is cheaper than keeping all."""
+        kept = candidates.kept
+        kept = kept[candidates.area.view(-1)[kept].argsort(descending=True, stable=True)]
+        labels = torch.zeros(CANVAS, CANVAS, dtype=torch.int32, device=self.device)
+        for start in range(0, len(kept), self._sizes.decode):
+            numbers = kept[start : start + self._sizes.decode]
+            places = torch.arange(len(numbers))
+            decoded = self._decode(tables, numbers // MASKS_A_PROMPT)
+            logits = self._upscale(upscaler, decoded, places)[places, numbers % MASKS_A_PROMPT]
+            ranks = (start + 1 + places).to(self.device, torch.int32)[:, None, None]
+            labels = labels.maximum(((self._to_pixels(logits) > 0) * ranks).amax(0))
+        return labels
