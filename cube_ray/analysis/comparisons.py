@@ -74,7 +74,7 @@ def too_few(participants: int) -> str:
     if smallest < ALPHA:
         return ""
     return (
-        f"{participants} participants are too few for a permutation test: "
+        f"{participants} participants are too few for a group permutation test: "
         f"it cannot give p below {wording.score(smallest)}."
     )
 

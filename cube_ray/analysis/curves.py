@@ -22,6 +22,15 @@ class Curve:
     windows: pd.DataFrame  # the group's scores and tests, a row for each window in order of its end
     onsets: pd.Series  # seconds, by participant; NO_ONSET, or NaN if trials are missing
 
+    def why_untested(self, test: str) -> str:
+        """Why `test` could not have marked any window, which is no evidence of absence."""
+        participants = len(self.onsets)
+        if test == "significant":
+            return "too few participants" if participants < 2 else ""
+        if statistics.smallest_sign_flip_p(participants) >= statistics.ALPHA:
+            return "too few participants"
+        return "trials are missing" if self.windows["p_corrected"].isna().all() else ""
+
 
 def trace(evidence: Evidence, score: str, ceiling: float, participants: Sequence[str]) -> Curve:
     windows = evidence.results[WINDOW].drop_duplicates().sort_values(WINDOW[::-1])

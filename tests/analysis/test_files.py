@@ -212,3 +212,7 @@ def test_the_documented_recipe_recomputes_the_scores(report, folder, monkeypatch
         " and variant == 'colour'"
     ).iloc[0]
     assert (found["top5"], found["colour_f"]) == pytest.approx((row["top5"], row["colour_f"]))
+
+
+def test_a_test_that_cannot_succeed_says_so_in_the_figure(report):
+    assert svg_text(report.files["figures/time-toy.svg"]).count("too few participants") == 2

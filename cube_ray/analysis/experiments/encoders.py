@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Sequence
 from functools import partial
 
+import numpy as np
 import pandas as pd
 
 from cube_ray.analysis import comparisons, wording
@@ -92,13 +93,14 @@ def _findings(evidence: Evidence, table: pd.DataFrame) -> list[Finding]:
 def _pairs(evidence: Evidence, variants: Sequence[str]) -> list[Table | Figure]:
     encoders = evidence.study.encoder_names
     rows = []
-    for protocol, variant, encoder in itertools.product(evidence.protocols, variants, encoders):
-        top1 = {
-            f"top1_{other}": variant_scores(evidence, protocol, variant, encoder, other)["top1"]
-            for other in encoders
-        }
-        means = {key: each.mean(skipna=False) for key, each in top1.items()}
-        rows.append({"protocol": protocol, "variant": variant, "encoder": encoder, **means})
+    for protocol, variant in itertools.product(evidence.protocols, variants):
+        top1 = select(evidence.means, protocol=protocol, variant=variant).pivot(
+            index="participant", columns=["encoder", "colour_encoder"], values="top1"
+        )
+        means = top1.reindex(evidence.participants).mean(skipna=False)
+        for encoder in encoders:
+            cells = {f"top1_{other}": means.get((encoder, other), np.nan) for other in encoders}
+            rows.append({"protocol": protocol, "variant": variant, "encoder": encoder, **cells})
     data = pd.DataFrame(rows)
     title = "Object retrieval by pair of encoders"
     caption = (

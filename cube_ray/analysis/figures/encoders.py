@@ -38,7 +38,10 @@ def draw_encoders(
             style.draw_bars(axes, centres, width, rows, "top1", VARIANTS[variant][1])
             dots = np.array([scores[protocol, encoder, variant]["top1"] for encoder in encoders])
             spread = width * np.linspace(-0.35, 0.35, dots.shape[1] + 2)[1:-1]
-            axes.scatter(centres[:, None] + spread, dots, 3, style.INK, alpha=0.5, lw=0, zorder=3)
+            area = 12 if len(encoders) <= FEW_ENCODERS else 3
+            axes.scatter(
+                centres[:, None] + spread, dots, area, "white", ec=style.INK, lw=0.35, zorder=3
+            )
         axes.axhline(
             select(means, protocol=protocol)["top1_chance"].max(), c=style.INK, lw=0.7, ls=":"
         )
@@ -68,8 +71,8 @@ def draw_pairs(
             style.name_groups(axes, encoders, room=70 // len(variants))
             axes.set_yticks(range(len(encoders)), encoders)
             axes.set(xlim=(-0.5, len(encoders) - 0.5), ylim=(len(encoders) - 0.5, -0.5))
-        panels[0].set_ylabel("Encoder of photographs")
         canvas.colorbar(mesh, ax=panels, label="Top-1 accuracy (%)", pad=0.02)
+    canvas.supylabel("Encoder of photographs", size=8)
     for axes in grid[-1]:
         axes.set_xlabel("Encoder of segments")
 

@@ -16,6 +16,7 @@ from cube_ray.analysis.figures import style
 
 LOOKS = {"colour": (style.ORANGE, "o"), "objects": (style.BLUE, "s")}
 TESTS = {"significant": "p < .01", "significant_corrected": "corrected p < .05"}
+_REMARK = {"size": 6.5, "style": "italic", "ha": "center", "va": "center"}
 
 
 def draw_time_course(
@@ -61,6 +62,9 @@ def _draw_tests(axes: Axes, curves: Mapping[str, Curve], onsets: pd.DataFrame) -
         for test, label in TESTS.items():
             line = np.where(curve.windows[test], len(labels), np.nan)
             axes.plot(ends, line, color=colour, lw=2, marker=marker, ms=2.5)
+            if reason := curve.why_untested(test):
+                where = axes.get_yaxis_transform()
+                axes.text(0.5, len(labels), reason, _REMARK, transform=where)
             labels.append(f"{name}: {label}")
         onset = onsets.loc[name]
         axes.hlines(
@@ -69,13 +73,15 @@ def _draw_tests(axes: Axes, curves: Mapping[str, Curve], onsets: pd.DataFrame) -
         axes.plot(
             1000 * onset["onset"], len(labels), "D", color=colour, ms=4, mec=style.INK, mew=0.5
         )
-        value = "" if pd.isna(onset["onset"]) else f" {wording.milliseconds(onset['onset'])} ms"
-        labels.append(f"{name}: onset{value} ({onset['with_onset']:.0f} of {onset['n']:.0f})")
+        value = f"{wording.milliseconds(onset['onset'])} ms"
+        if pd.isna(onset["onset"]):
+            value = "unknown" if onset["undecided"] else "not found"
+        labels.append(f"{name}: onset {value} ({onset['with_onset']:.0f} of {onset['n']:.0f})")
     axes.set_yticks(range(len(labels)), labels, size=7)
     axes.set_ylim(len(labels) - 0.3, -0.7)
     axes.yaxis.tick_right()
     axes.tick_params(axis="y", length=0, pad=8)
-    axes.grid(axis="y", color="#e6e6e6", lw=0.5)
+    axes.grid(axis="y", color="#ebebeb", lw=0.5)
     axes.set_axisbelow(True)
     axes.spines["left"].set_visible(False)
 
