@@ -14,3 +14,13 @@ def shared():
     if not folder.is_dir():
         pytest.skip("the reference values and real tables are not beside this checkout")
     return folder
+
+
+@pytest.fixture(scope="session")
+def photographs():
+    """Openly licensed photographs, at the size that SAM is given."""
+    from skimage import data
+
+    from cube_ray.vision.painting import to_canvas
+
+    return {name: to_canvas(getattr(data, name)()) for name in ("coffee", "astronaut", "chelsea")}

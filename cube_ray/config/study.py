@@ -84,3 +84,12 @@ class Study(Settings):
                     f"`headline` names `{name}`, which is not in `encoders`; {nearest(name, names)}"
                 )
         return self
+
+    @model_validator(mode="after")
+    def _check_projector(self) -> "Study":
+        if "colour" in self.experiments and not self.training.projector_weight:
+            raise ValueError(
+                "the `colour` experiment needs the projector; remove it from `experiments`, "
+                "or set `training.projector_weight` above 0"
+            )
+        return self

@@ -83,3 +83,12 @@ class Encoder(Settings):
 
 
 NamedEncoder = Annotated[Encoder, BeforeValidator(_spell_out)]
+
+
+class SegmentCommand(Settings):
+    segmentation: Segmentation = Segmentation()
+
+
+class EmbedCommand(SegmentCommand):
+    encoder: NamedEncoder
+    embedding: Embedding = Embedding()

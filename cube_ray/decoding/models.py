@@ -23,7 +23,10 @@ class ResidualMlp(nn.Module):
         self.norm = nn.LayerNorm(n_outputs)
 
     def forward(self, signals: Tensor) -> Tensor:
-        u = self.input(signals.flatten(1))
+        x, weight = signals.flatten(1), self.input.weight
+        if x.is_cuda and (spare := -x.shape[1] % 8):  # tensor cores want rows of 16 bytes
+            x, weight = F.pad(x, (0, spare)), F.pad(weight.to(x.dtype), (0, spare))
+        u = F.linear(x, weight, self.input.bias)
         return self.norm(u + self.dropout(self.residual(F.gelu(u))))
 
 

@@ -63,7 +63,10 @@ class Store:
         if kind not in self._entries:
             folder = f"{self.root}/{kind}"
             try:
-                names = [posixpath.basename(path) for path in files.filesystem(folder).ls(folder, detail=False)]
+                names = [
+                    posixpath.basename(path)
+                    for path in files.filesystem(folder).ls(folder, detail=False)
+                ]
             except FileNotFoundError:
                 names = []
             self._entries[kind] = {

@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -28,7 +28,7 @@ class Row(NamedTuple):
 class ImageTable:
     name: str
     key: str
-    inputs: Inputs
+    inputs: Inputs = field(compare=False)
     folder: str
 
     def write(
@@ -66,7 +66,9 @@ class ImageTable:
     def _write(self, table: pa.Table) -> None:
         sink = pa.BufferOutputStream()
         # Floats and PNGs do not compress.
-        pq.write_table(table, sink, use_dictionary=False, compression=None, write_page_checksum=True)
+        pq.write_table(
+            table, sink, use_dictionary=False, compression=None, write_page_checksum=True
+        )
         # Named by its rows, so work that is retried overwrites itself.
         files.write_bytes(f"{self.folder}/{key_of(_rows_of(table))}.parquet", sink.getvalue())
 

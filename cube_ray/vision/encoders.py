@@ -50,4 +50,4 @@ class ImageEncoder:
         np.stack(views, out=batch.numpy()[: len(views)])
         pixels = (batch.to(self.device, non_blocking=True) - self._mean) / self._std
         features = self._model.encode_image(pixels.to(self.dtype).permute(0, 3, 1, 2))
-        return F.normalize(features[: len(views)].float())
+        return F.normalize(features.float())[: len(views)]

@@ -123,7 +123,9 @@ def first_layer(
 ) -> tuple[Tensor, Stream, Tensor]:
     read, write = layer.cross_attn_token_to_image, layer.cross_attn_image_to_token
     tokens = layer.norm1(layer.self_attn(prompts, prompts, prompts))
-    attention = _over_cells(against_table(_probes(read.q_proj, tokens + prompts), tables.first_keys))
+    attention = _over_cells(
+        against_table(_probes(read.q_proj, tokens + prompts), tables.first_keys)
+    )
     pooled = attention.transpose(0, 1).flatten(1, 2) @ tables.first_values.mT
     tokens = _absorb(layer, tokens, pooled.unflatten(1, (len(prompts), -1)).transpose(0, 1))
 
@@ -143,7 +145,9 @@ def second_layer(
 ) -> tuple[Tensor, Stream]:
     read, write = layer.cross_attn_token_to_image, layer.cross_attn_image_to_token
     tokens = layer.norm1(tokens + layer.self_attn(tokens + prompts, tokens + prompts, tokens))
-    attention = scores(stream, tables.second_keys, _probes(read.q_proj, tokens + prompts)).softmax(3)
+    attention = scores(stream, tables.second_keys, _probes(read.q_proj, tokens + prompts)).softmax(
+        3
+    )
     tokens = _absorb(layer, tokens, pool(stream, tables.second_values, attention))
 
     logits = scores(stream, tables.second_queries, _probes(write.k_proj, tokens + prompts))
@@ -157,7 +161,9 @@ def final_attention(
 ) -> Tensor:
     """The last look at the image, for the IoU token and the three mask tokens alone."""
     read = decoder.transformer.final_attn_token_to_image
-    tokens, prompts = (torch.cat([t[:, IOU_TOKEN], t[:, MASK_TOKENS]], 1) for t in (tokens, prompts))
+    tokens, prompts = (
+        torch.cat([t[:, IOU_TOKEN], t[:, MASK_TOKENS]], 1) for t in (tokens, prompts)
+    )
     attention = scores(stream, tables.final_keys, _probes(read.q_proj, tokens + prompts)).softmax(3)
     pooled = pool(stream, tables.final_values, attention)
     return decoder.transformer.norm_final_attn(tokens + read.out_proj(_join_heads(pooled)))

@@ -123,5 +123,7 @@ def normalise(stream: Stream, normaliser: Normaliser, values: list[Tensor]) -> S
     factor = (squares / basis.shape[-1] + normaliser.norm.eps).rsqrt()
     dtype = stream.weights.dtype
     return Stream(
-        (scale * factor).to(dtype), stream.weights * factor.to(dtype), basis * normaliser.norm.weight
+        (scale * factor).to(dtype),
+        stream.weights * factor.to(dtype),
+        basis * normaliser.norm.weight,
     )

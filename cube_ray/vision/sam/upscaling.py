@@ -14,7 +14,6 @@ from torch import Tensor
 
 from cube_ray.vision.kernels import linear
 from cube_ray.vision.sam.mask_decoder import Decoded, ImageTables
-from cube_ray.vision.sam.stream import centre
 
 
 class Upscaler(NamedTuple):

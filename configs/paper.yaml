@@ -1,0 +1,19 @@
+# The paper's grid. Paths start at this file; docs/data.md says how to get the data.
+# What is left out takes the paper's value (docs/configuration.md).
+name: paper
+store: ../store
+datasets:
+  things-eeg2:
+    recordings: ../data/things-eeg2
+    images: ../data/things-eeg2-images
+    colours: ../data/colour_annotations
+  things-meg:
+    recordings: ../data/things-meg
+    images: ../data/things-images
+    colours: ../data/colour_annotations
+encoders: [RN50, RN101, ViT-B-32, ViT-B-16, ViT-L-14, coca_ViT-B-32, coca_ViT-L-14]
+headline: {encoder: RN50, colour_encoder: coca_ViT-L-14}
+experiments: [objects, colour, time]
+protocols: [intra, inter]
+variants: [image, grey, colour, image2]  # image2 is our control for the gain from ensembling
+seeds: [0]

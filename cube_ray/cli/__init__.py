@@ -1,0 +1,38 @@
+"""The command line. Commands import what they need as they run, so help and errors are quick."""
+
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError
+
+from cube_ray.cli.images import embed, segment
+from cube_ray.cli.predict import predict
+from cube_ray.cli.study import demo, plan, report, run
+from cube_ray.errors import InputError, WorkFailed
+
+WORK_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+app = App(name="cube-ray", help="Decode objects and colours from EEG and MEG by the CUBE method.")
+for position, command in enumerate((demo, plan, run, report, predict, segment, embed)):
+    app.command(command, sort_key=position)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    try:
+        command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=True)
+        command(*bound.args, **bound.kwargs)
+    except CycloptsError:
+        return BAD_INPUT
+    except InputError as error:
+        return _fail(f"Error: {error}", BAD_INPUT)
+    except (WorkFailed, OSError) as error:
+        return _fail(f"Failed: {error}\nFinished work is kept.", WORK_FAILED)
+    except KeyboardInterrupt:
+        return _fail("Interrupted. Run the same command to go on.", INTERRUPTED)
+    return 0
+
+
+def _fail(message: str, status: int) -> int:
+    print(message, file=sys.stderr)
+    return status

@@ -1,0 +1,87 @@
+"""`segment` and `embed`: one stage on a folder of images, to a folder of plain parquet."""
+
+from collections.abc import Mapping
+
+from cube_ray import files
+from cube_ray.config import Embedding, Encoder, Segmentation
+from cube_ray.config.base import resolve_location
+from cube_ray.config.vision import SEGMENT_VIEWS, View
+from cube_ray.data.images import find_images
+from cube_ray.errors import InputError
+from cube_ray.pipeline import inputs
+from cube_ray.pipeline.inventory import Image, Inventory
+from cube_ray.pipeline.progress import say
+from cube_ray.pipeline.session import ray_session, temporary_log_folder
+from cube_ray.store.keys import Inputs, differences, key_of
+from cube_ray.store.tables import ImageTable, read_shard_record
+
+
+def export_segments(images: str, out: str, settings: Segmentation) -> None:
+    """Columns: image, digest, labels (16-bit PNG) and painted (PNG)."""
+    inventory = Inventory(None)
+    described = {**inputs.of_segments(settings, inventory), "fill": settings.fill}
+    table = _open(out, described)
+    if missing := _missing(table, inventory.images(find_images(resolve_location(images)))):
+        with ray_session(temporary_log_folder()):
+            from cube_ray.pipeline.segment import segment_images
+
+            segment_images(settings, table, missing, painted=True)
+    say(f"Segments: {table.folder}")
+
+
+def export_embeddings(
+    images: str,
+    out: str,
+    encoder: Encoder,
+    view: View,
+    settings: Embedding,
+    segmentation: Segmentation,
+) -> None:
+    """Columns: image, digest and embedding."""
+    inventory = Inventory(None)
+    table = _open(out, inputs.of_embeddings(encoder, view, settings, segmentation, inventory))
+    if missing := _missing(table, inventory.images(find_images(resolve_location(images)))):
+        with ray_session(temporary_log_folder()):
+            from cube_ray.pipeline.embed import embed_images
+            from cube_ray.pipeline.prepare import check_weights
+            from cube_ray.pipeline.segment import segment_images
+
+            segments = None
+            if view in SEGMENT_VIEWS:
+                check_weights([encoder])
+                # Beside the output, not in it, where they would be read as part of it.
+                described = inputs.of_segments(segmentation, inventory)
+                key = key_of(described)
+                segments = ImageTable("", key, described, f"{table.folder}.segments/{key}")
+                stored = {row.digest for row in segments.index()}
+                segment_images(
+                    segmentation, segments, [i for i in missing if i.digest not in stored]
+                )
+            work = {(encoder.name, view): (table, missing)}
+            embed_images([encoder], settings, work, segments, segmentation.fill)
+    say(f"Embeddings: {table.folder}")
+
+
+def _open(out: str, described: Inputs) -> ImageTable:
+    table = ImageTable("", key_of(described), described, resolve_location(out))
+    if files.filesystem(table.folder).isfile(table.folder):
+        raise InputError(f"{table.folder} is a file. Name a folder for the output.")
+    for shard in table.shards():
+        record = read_shard_record(shard)
+        changes = differences(record["inputs"], described) if record else ["not from this command"]
+        if changes:
+            raise InputError(
+                f"{shard} holds other results ({', '.join(changes)}), which would be mixed with "
+                "these. Choose another output folder, or delete that file."
+            )
+    return table
+
+
+def _missing(table: ImageTable, images: Mapping[str, Image]) -> list[Image]:
+    """Also drops the rows of images whose content has changed, so that no name appears twice."""
+    stored = table.index()
+    if stale := {row for row in stored if row.image in images and images[row.image].row != row}:
+        table.drop(stale)
+    missing = [image for image in images.values() if image.row not in stored]
+    say(f"{len(images):,} images, {len(missing):,} to compute")
+    return missing

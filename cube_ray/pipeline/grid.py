@@ -1,0 +1,151 @@
+"""The rows of a study's results, and the decoders that each row combines."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count, product
+from typing import Literal
+
+import numpy as np
+
+from cube_ray.analysis.inputs import Condition
+from cube_ray.config import Study
+from cube_ray.config.study import Protocol, TimeCourse
+from cube_ray.config.vision import FOVEATED_VIEWS, View
+from cube_ray.data.cohort import Cohort
+
+Role = Literal["image", "image2", "colour", "grey", "no_contrastive", "joined"]
+Source = tuple[str, View]  # an encoder's name, and what it is shown
+Samples = tuple[int, int]  # a window, as [start, stop) on the cohort's time axis
+TIME_ROUNDING = 1e-6
+
+
+@dataclass(frozen=True)
+class Part:
+    """What a decoder is trained to do."""
+
+    role: Role
+    encoder: str | None = None
+    colour_encoder: str | None = None
+
+    @property
+    def targets(self) -> tuple[tuple[Source, ...], ...]:
+        """For each blur level, or the only one, the embeddings that are joined into its target."""
+        view: View = "grey" if self.role == "grey" else "colour"
+        segments = ((self.colour_encoder, view),) if self.colour_encoder else ()
+        if self.encoder is None:
+            return (segments,)
+        return tuple(((self.encoder, fovea), *segments) for fovea in FOVEATED_VIEWS)
+
+    @property
+    def contrastive(self) -> bool:
+        return self.role != "no_contrastive"
+
+    @property
+    def stream(self) -> int:
+        """The first and second decoder of a pair draw different random numbers from one seed."""
+        return 0 if self.role in ("image", "joined") else 1
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One decoder of the grid."""
+
+    dataset: str
+    protocol: Protocol
+    participant: str  # who is tested
+    part: Part
+    samples: Samples
+    seed: int
+
+
+def expand(study: Study, dataset: str, cohort: Cohort) -> dict[Condition, tuple[Cell, ...]]:
+    """Rows share cells: all 7 x 7 pairs of encoders need only 7 + 7 decoders."""
+    rows = {}
+    for experiment, protocol, variant, parts, samples in _designs(study, cohort):
+        encoder, colour_encoder = parts[0].encoder, parts[-1].colour_encoder
+        window = in_seconds(cohort, samples)
+        for person, seed in product(cohort.participants, study.seeds):
+            who = (dataset, experiment, protocol, person.name)
+            rows[Condition(*who, variant, encoder, colour_encoder, window, seed)] = tuple(
+                Cell(dataset, protocol, person.name, part, samples, seed) for part in parts
+            )
+    return rows
+
+
+def count_rows(study: Study, cohort: Cohort) -> int:
+    return len(list(_designs(study, cohort))) * len(cohort.participants) * len(study.seeds)
+
+
+def omissions(study: Study, cohort: Cohort) -> list[str]:
+    """What the study asks for that this data set cannot give."""
+    notes = []
+    if len(_protocols(study, cohort)) < len(study.protocols):
+        notes.append("`inter` is left out: it needs at least two participants.")
+    if "colour" in study.experiments and not _has_colour_score(cohort):
+        notes.append("`colour` is left out: it needs colour labels for training and test images.")
+    if "time" in study.experiments and not time_windows(study.time, cohort):
+        notes.append("`time` is left out: no window after the stimulus fits in the epoch.")
+    return notes
+
+
+def time_windows(settings: TimeCourse, cohort: Cohort) -> list[Samples]:
+    """[0, t) for each t below `width`, then [t - width, t) to the end of the epoch."""
+    times, period = np.array(cohort.times), 1 / cohort.sfreq
+    early = times[(times > TIME_ROUNDING) & (times < settings.width - TIME_ROUNDING)]
+    bounds = [(0.0, end) for end in early[settings.early_stride - 1 :: settings.early_stride]]
+    for start in count(0.0, max(settings.step, period)):
+        if start + settings.width > times[-1] + period + TIME_ROUNDING:
+            break
+        bounds.append((start, start + settings.width))
+    whole = [bound for bound in bounds if bound[0] > times[0] - period + TIME_ROUNDING]
+    found = np.searchsorted(times, np.reshape(whole, (-1, 2)) - TIME_ROUNDING).tolist()
+    return list(dict.fromkeys((start, stop) for start, stop in found if start < stop))
+
+
+def in_seconds(cohort: Cohort, samples: Samples) -> tuple[float, float]:
+    start, end = cohort.times[samples[0]], cohort.times[samples[1] - 1] + 1 / cohort.sfreq
+    return round(start, 6) + 0.0, round(end, 6)  # adding zero turns -0.0 into 0.0
+
+
+Design = tuple[str, Protocol, str, tuple[Part, ...], Samples]
+
+
+def _designs(study: Study, cohort: Cohort) -> Iterator[Design]:
+    protocols, whole = _protocols(study, cohort), (0, len(cohort.times))
+    encoder, colour_encoder = study.headline_pair
+    if "objects" in study.experiments:
+        for protocol, variant in product(protocols, study.variants):
+            for parts in _pairings(study, variant):
+                yield "objects", protocol, variant, parts, whole
+    if "colour" in study.experiments and _has_colour_score(cohort):
+        roles: tuple[Role, ...] = ("colour", "no_contrastive")
+        for protocol, role in product(protocols, roles):
+            yield "colour", protocol, role, (Part(role, None, colour_encoder),), whole
+    if "time" in study.experiments and protocols:
+        cube = (Part("image", encoder), Part("colour", None, colour_encoder))
+        for samples in time_windows(study.time, cohort):
+            yield "time", "intra" if "intra" in protocols else "inter", "colour", cube, samples
+
+
+def _pairings(study: Study, variant: Role) -> list[tuple[Part, ...]]:
+    names = study.encoder_names
+    match variant:
+        case "image":
+            return [(Part("image", name),) for name in names]
+        case "image2":
+            return [(Part("image", name), Part("image2", name)) for name in names]
+        case "joined":  # each pair is a training of its own, so not all are run
+            pairs = dict.fromkeys([*zip(names, names, strict=True), study.headline_pair])
+            return [(Part("joined", *pair),) for pair in pairs]
+        case _:
+            return [(Part("image", a), Part(variant, None, b)) for a, b in product(names, names)]
+
+
+def _protocols(study: Study, cohort: Cohort) -> list[Protocol]:
+    return [each for each in study.protocols if each == "intra" or len(cohort.participants) > 1]
+
+
+def _has_colour_score(cohort: Cohort) -> bool:
+    return any(name in cohort.colours for p in cohort.participants for name in p.train) and any(
+        name in cohort.colours for p in cohort.participants for name in p.test
+    )

@@ -1,0 +1,67 @@
+"""What the user sees while work runs."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TextColumn,
+    TimeElapsedColumn,
+    TimeRemainingColumn,
+)
+
+SECONDS_BETWEEN_LINES = 30
+
+# File names and other text of the user's are never read as markup.
+console = Console(markup=False, highlight=False, emoji=False)
+
+
+def say(text: str) -> None:
+    console.print(text, soft_wrap=True)
+
+
+@contextmanager
+def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Yields a function to count finished items with. A terminal gets a bar, a log gets lines."""
+    columns = (TextColumn(title, markup=False), BarColumn(), MofNCompleteColumn())
+    bar = Progress(
+        *columns,
+        TimeElapsedColumn(),
+        TimeRemainingColumn(),
+        console=console,
+        transient=True,
+        speed_estimate_period=3600,
+        disable=not console.is_terminal,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
+    task = bar.add_task(title, total=total)
+    started = printed = time.monotonic()
+    done = 0
+
+    def advance(count: int) -> None:
+        nonlocal done, printed
+        done += count
+        bar.advance(task, count)
+        now = time.monotonic()
+        if bar.disable and 0 < done < total and now - printed > SECONDS_BETWEEN_LINES:
+            printed = now
+            say(f"{title}: {done}/{total}, {_clock((now - started) * (total / done - 1))} left")
+
+    if not bar.disable:
+        bar.start()
+    try:
+        yield advance
+    finally:
+        if not bar.disable:
+            bar.stop()
+    say(f"{title}: {done}/{total} in {_clock(time.monotonic() - started)}")
+
+
+def _clock(seconds: float) -> timedelta:
+    return timedelta(seconds=round(seconds))

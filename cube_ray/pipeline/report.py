@@ -1,0 +1,129 @@
+"""The last stage: from the store's predictions to the report's files. It needs no Ray."""
+
+import csv
+import io
+import platform
+from collections.abc import Iterator, Mapping
+from functools import cache
+from importlib.metadata import version
+
+import numpy as np
+
+from cube_ray import files
+from cube_ray.analysis.inputs import DatasetFacts, Prediction, Provenance
+from cube_ray.analysis.report import Report, build_report
+from cube_ray.config import to_yaml
+from cube_ray.pipeline.plan import Plan
+from cube_ray.pipeline.prefetch import prefetched
+from cube_ray.pipeline.trials import Material
+from cube_ray.store.keys import key_of
+from cube_ray.store.tables import by_digest, read_labels
+from cube_ray.store.units import Arrays, Unit
+from cube_ray.vision.painting import labels_from_png, paint, to_canvas
+
+LIBRARIES = ("cube-ray", "torch", "ray", "open-clip-torch", "segment-anything", "numpy", "mne")
+TRANSFERS = 16
+NOT_TRAINED = "not trained yet; use `cube-ray run`"
+
+Outputs = Mapping[str, tuple[Arrays, dict]]  # by key
+
+
+def write_report(plan: Plan, failures: Mapping[str, str]) -> Report:
+    """`failures` says why trials failed, by the key of their predictions."""
+    units = {trial.predictions.key: trial.predictions for trial in plan.trials.values()}
+    stored = [unit for unit in units.values() if plan.store.has(unit)]
+    read = prefetched(Unit.read, stored, TRANSFERS, ahead=len(stored))
+    outputs = dict(zip((unit.key for unit in stored), read, strict=True))
+    facts = {name: _facts(plan, material) for name, material in plan.materials.items()}
+    predictions = _predictions(plan, outputs, failures)
+    report = build_report(plan.study, predictions, facts, _provenance(plan, outputs))
+
+    folder = plan.store.report_folder(plan.study.name)
+    extras = {"study.yaml": to_yaml(plan.study).encode(), "decoders.csv": _list_decoders(plan)}
+    contents = {f"{folder}/{name}": content for name, content in (report.files | extras).items()}
+    list(prefetched(lambda file: files.write_bytes(*file), contents.items(), TRANSFERS, TRANSFERS))
+    # A table left from an earlier form of the study would pass for a current one.
+    for part in ("tables", "figures"):
+        for file in files.list_files(f"{folder}/{part}"):
+            if file.location not in contents:
+                files.remove(file.location)
+    return report
+
+
+def _predictions(plan: Plan, outputs: Outputs, failures: Mapping[str, str]) -> Iterator[Prediction]:
+    for condition, cells in plan.conditions.items():
+        images = plan.materials[condition.dataset].members[condition.participant].participant.test
+        keys = [plan.trials[cell].predictions.key for cell in cells]
+        if absent := [key for key in keys if key not in outputs]:
+            yield Prediction(condition, images, None, None, failures.get(absent[0], NOT_TRAINED))
+            continue
+        parts = [outputs[key][0] for key in keys]
+        # Adding a pair's cosines ranks as the cosine of their joined vectors would.
+        similarities = [part["similarity"] for part in parts if "similarity" in part]
+        similarity = np.sum(similarities, axis=0) if similarities else None
+        yield Prediction(condition, images, similarity, parts[-1].get("colours"))
+
+
+def _facts(plan: Plan, material: Material) -> DatasetFacts:
+    cohort, first = material.cohort, material.first_training_image
+    tested = {image.name: image for image in material.images[:first]}
+    shards = cache(lambda: by_digest(plan.segments.table.index()) if plan.segments else {})
+
+    def segmented(name: str) -> np.ndarray | None:
+        image = tested[name]
+        if image.digest not in shards():
+            return None
+        labels = labels_from_png(read_labels(shards(), [image.digest])[image.digest])
+        return paint(to_canvas(image.read()), labels, plan.study.segmentation.fill)
+
+    training = material.colours[first:]
+    return DatasetFacts(
+        simulated=cohort.simulated,
+        as_published=cohort.as_published,
+        notes=cohort.notes,
+        train_colours=training[~np.isnan(training[:, 0])],
+        test_colours={name: cohort.colours[name] for name in tested if name in cohort.colours},
+        colour_ceiling=cohort.colour_ceiling,
+        photograph=lambda name: tested[name].read(),
+        segmented=segmented,
+    )
+
+
+def _provenance(plan: Plan, outputs: Outputs) -> Provenance:
+    def made_on(record: Mapping | None) -> str:
+        return f"{record['precision']} on {record['device']}" if record else "not yet computed"
+
+    def weights(name: str | None, digest: str | None) -> str:
+        return f"checkpoint with digest {digest}" if digest else f"{name} from the hub"
+
+    models = {}
+    if plan.segments:
+        sam = plan.segments.table.inputs["segmentation"]
+        used = made_on(plan.segments.table.record())
+        models["SAM"] = f"{weights(sam['model'], sam['checkpoint'])}; {used}"
+    for name, work in {name: work for (name, _), work in plan.embeddings.items()}.items():
+        encoder = work.table.inputs["encoder"]
+        source = weights(encoder["weights"], encoder["checkpoint"])
+        models[name] = f"{encoder['architecture']}, {source}; {made_on(work.table.record())}"
+    models["Decoders"] = ", ".join(sorted({made_on(record) for _, record in outputs.values()}))
+    data = {}
+    for name, material in plan.materials.items():
+        data[f"{name} images"] = key_of([image.digest for image in material.images])
+        for person, member in material.members.items():
+            data[f"{name} {person}"] = ", ".join(member.signals.inputs["recordings"])
+    versions = {"Python": platform.python_version()} | {name: version(name) for name in LIBRARIES}
+    return {"Versions": versions, "Weights": models, "Data digests": data}
+
+
+def _list_decoders(plan: Plan) -> bytes:
+    """Which file each decoder is in, for `cube-ray predict`."""
+    text = io.StringIO()
+    table = csv.writer(text, lineterminator="\n")
+    names = "dataset protocol participant role encoder colour_encoder window_start window_end seed"
+    table.writerow([*names.split(), "file"])
+    for cell, trial in plan.trials.items():
+        if plan.store.has(trial.decoder):
+            part, who = cell.part, (cell.dataset, cell.protocol, cell.participant)
+            what = (part.role, part.encoder, part.colour_encoder, *trial.decoder.inputs["window"])
+            table.writerow([*who, *what, cell.seed, trial.decoder.location])
+    return text.getvalue().encode()

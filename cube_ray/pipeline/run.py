@@ -1,0 +1,85 @@
+"""A whole study, stage by stage."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from cube_ray import files
+from cube_ray.config import Encoder, Segmentation, Study
+from cube_ray.errors import WorkFailed
+from cube_ray.pipeline.overview import show_plan
+from cube_ray.pipeline.plan import Plan, make_plan
+from cube_ray.pipeline.progress import console, say
+from cube_ray.pipeline.session import ray_session, temporary_log_folder
+from cube_ray.store.damage import Damaged
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+REPAIRS = 3
+
+
+def run_study(study: Study) -> "pd.DataFrame":
+    """Compute what the store lacks, write the report, and return its results.
+
+    Raises InputError before any expensive work, and WorkFailed if a result is missing at the end.
+    """
+    for _ in range(REPAIRS):
+        try:
+            return _run_once(study)
+        except Damaged as error:
+            say(f"{error}.")
+    return _run_once(study)
+
+
+def report_study(study: Study) -> "pd.DataFrame":
+    """Write the report from what is stored, without Ray."""
+    return _report(make_plan(study), {})
+
+
+def _run_once(study: Study) -> "pd.DataFrame":
+    plan = make_plan(study)
+    show_plan(plan)
+    if plan.is_done:
+        return _report(plan, {})
+    logs = temporary_log_folder() if files.is_remote(study.store) else f"{study.store}/logs"
+    with ray_session(logs):
+        failures = _compute(plan, logs)
+    plan = plan.again()
+    if failures and not plan.has_all_inputs:
+        raise Damaged("Trials found damaged files in the store, which will be computed again")
+    return _report(plan, failures)
+
+
+def _compute(plan: Plan, logs: str) -> dict[str, str]:
+    from cube_ray.pipeline.embed import embed_images
+    from cube_ray.pipeline.prepare import check_weights, prepare_participants
+    from cube_ray.pipeline.segment import segment_images
+    from cube_ray.pipeline.train import train_decoders
+
+    study, segments = plan.study, plan.segments
+    prepare_participants(plan.missing_participants)
+    embedded = {name for (name, _), work in plan.embeddings.items() if work.missing}
+    encoders = [encoder for encoder in study.encoders if encoder.name in embedded]
+    models: list[Encoder | Segmentation] = [*encoders]
+    if segments and segments.missing:
+        models.insert(0, study.segmentation)
+    check_weights(models[1:])  # the first is loaded next in any case
+    if segments:
+        segment_images(study.segmentation, segments.table, segments.missing)
+    missing = {source: (work.table, work.missing) for source, work in plan.embeddings.items()}
+    fill = study.segmentation.fill
+    embed_images(encoders, study.embedding, missing, segments.table if segments else None, fill)
+    return train_decoders(study, plan.materials, plan.missing_trials, f"{logs}/tune")
+
+
+def _report(plan: Plan, failures: Mapping[str, str]) -> "pd.DataFrame":
+    from cube_ray.pipeline.report import write_report
+
+    report = write_report(plan, failures)
+    for table in report.summary:
+        console.print(table, "")
+    say(f"Report: {plan.store.report_folder(plan.study.name)}/report.html")
+    missing = report.results[report.results["status"] != "ok"]
+    if len(missing):
+        raise WorkFailed(f"{len(missing):,} results are missing: {missing['reason'].iloc[0]}")
+    return report.results
