@@ -1,6 +1,8 @@
 """Where a data set is, and which part of it a study uses."""
 
-from pydantic import model_validator
+from typing import Annotated
+
+from pydantic import Field, model_validator
 
 from cube_ray.config.base import Location, Name, Settings, Several
 
@@ -20,7 +22,21 @@ class Dataset(Settings):
     channels: Several[str] | None = None
     """The channels to decode from. Default: the paper's 17 for `things-eeg2`, otherwise all."""
     window: tuple[float, float] | None = None
-    """Start and end in seconds. Default: 0 to 1 for THINGS, otherwise the whole epoch."""
+    """Start and end in seconds, both kept. Default: 0 to 1 for THINGS, otherwise the epoch."""
+    whiten: bool | None = None
+    """Whiten the channels by the training trials' covariance. Default: only raw THINGS-EEG2."""
+    image_column: str = "image"
+    """The column of the epochs' metadata that names each trial's image."""
+    split_column: str = "split"
+    """The column that says `train` or `test`. Without one, whole concepts are held out."""
+    concept_column: str = "concept"
+    """The column that names each image's concept. Without one, each image is a concept."""
+    test_share: Annotated[float, Field(gt=0, lt=1)] = 0.2
+    """The share of concepts to hold out, where the recordings name no split."""
+    split_seed: Annotated[int, Field(strict=True, ge=0)] = 0
+    """Picks the held-out concepts, for all participants and training seeds alike."""
+    simulated: bool = False
+    """Say in every result that the recordings are simulated. The demo's files say so themselves."""
 
     @model_validator(mode="after")
     def _check_window(self) -> "Dataset":

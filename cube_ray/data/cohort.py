@@ -50,3 +50,7 @@ class Signals:
 
     train: np.ndarray
     test: np.ndarray
+    # What was fitted on the training trials and applied to both: whitening or scaling, as
+    # float64 [channels, input channels]. None if the values are as they were in the files.
+    spatial: np.ndarray | None = None
+    input_channels: tuple[str, ...] = ()  # the columns of `spatial`; without it, the channels

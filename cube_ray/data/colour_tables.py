@@ -1,0 +1,155 @@
+"""Colour labels in a CSV or TSV file: shares for each image, or each rater's answers."""
+
+import csv
+import io
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import NamedTuple
+
+import numpy as np
+
+from cube_ray.colours import COLOURS
+from cube_ray.config.base import nearest
+from cube_ray.errors import InputError
+
+MOST_TITLE_ROWS = 20
+SYNONYMS = {
+    "gray": "grey",
+    **dict.fromkeys(("file", "filename", "file name", "image name", "image path", "img"), "image"),
+    **dict.fromkeys(("participant", "subject", "observer", "rater id"), "rater"),
+    **dict.fromkeys(("color", "colours", "colors", "answer"), "colour"),
+}
+Line = tuple[str, dict[str, str]]  # where it is, and its cells by column
+
+
+class Label(NamedTuple):
+    shares: np.ndarray  # float64 [13]
+    answers: np.ndarray | None = None  # bool [raters, 13]
+
+
+def read_colour_table(content: bytes, source: str) -> dict[str, Label]:
+    """Labels by the table's own names for the images."""
+    try:
+        columns, lines = _parse(content.decode("utf-8-sig"), source)
+    except UnicodeDecodeError:
+        raise InputError(f"{source} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+    except csv.Error as error:
+        raise InputError(f"{source} is not a CSV or TSV table: {error}.") from None
+    if set(COLOURS) <= set(columns):
+        return _from_marks(lines) if "rater" in columns else _from_shares(lines)
+    if "colour" in columns:
+        return _from_names(lines)
+    raise InputError(
+        f"{source} has no column for {', '.join(each for each in COLOURS if each not in columns)}. "
+        "Correct the header, or add a column of zeros for a colour that was never chosen."
+    )
+
+
+def _word(text: str) -> str:
+    word = " ".join(text.casefold().replace("_", " ").split())
+    return SYNONYMS.get(word, word)
+
+
+def _parse(text: str, source: str) -> tuple[list[str], list[Line]]:
+    """The header is the first row that names the images and a colour, under any separator."""
+    for separator in ",\t;|":
+        reader = csv.reader(
+            io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True
+        )
+        for _, cells in zip(range(MOST_TITLE_ROWS), reader, strict=False):
+            columns = [_word(cell) for cell in cells]
+            if "image" in columns and {"colour", *COLOURS} & set(columns):
+                rows = ((f"{source}, line {reader.line_num}", cells) for cells in reader)
+                return columns, list(_lines(rows, columns, source))
+    raise InputError(
+        f"{source} has no header with the column `image` and either `colour` or the 13 colours "
+        f"({', '.join(COLOURS)}), separated by commas, tabs or semicolons."
+    )
+
+
+def _lines(
+    rows: Iterator[tuple[str, list[str]]], columns: list[str], source: str
+) -> Iterator[Line]:
+    for column in ("image", "rater", "colour", *COLOURS):
+        if columns.count(column) > 1:
+            raise InputError(f"{source} has two columns for `{column}`. Remove or rename one.")
+    image = columns.index("image")
+    for where, cells in rows:
+        cells = [cell.strip() for cell in cells] + [""] * (len(columns) - len(cells))
+        if not any(cells) or _word(cells[image]) == "image":  # empty, or the header again
+            continue
+        if any(cells[len(columns) :]):
+            raise InputError(
+                f"{where} has more cells than the header. Put quotes around cells that hold the "
+                "separator, such as decimal commas."
+            )
+        line = dict(zip(columns, cells, strict=False))
+        for column in ("image", "rater"):
+            if line.get(column) == "":
+                raise InputError(f"{where} names no {column}. Fill it in, or remove the line.")
+        yield where, line
+
+
+def _from_shares(lines: list[Line]) -> dict[str, Label]:
+    labels: dict[str, Label] = {}
+    for where, cells in lines:
+        if any(cells[colour] for colour in COLOURS):
+            shares = np.array([_share(cells[colour], colour, where) for colour in COLOURS])
+            if cells["image"] in labels:
+                raise InputError(
+                    f"{where} lists {cells['image']} again. Keep one line for each image, or add "
+                    "a column `rater` if each line is one person's answer."
+                )
+            labels[cells["image"]] = Label(shares)
+    return labels
+
+
+def _share(cell: str, colour: str, where: str) -> float:
+    number = re.fullmatch(r"\+?((?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d{1,3})?)\s*(%?)", cell)
+    share = Decimal(number[1].replace(",", ".")) / (100 if number[2] else 1) if number else None
+    if share is None or share > 1:
+        raise InputError(
+            f"{where} has `{cell}` for {colour}. Write the share of raters, from 0 to 1."
+        )
+    # A rounded third would fall below the threshold of 1/3. Real shares come as near as 0.327.
+    return 1 / 3 if re.fullmatch(r"0\.33+", str(share.normalize())) else float(share)
+
+
+def _from_marks(lines: list[Line]) -> dict[str, Label]:
+    marks = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False}
+    answers: dict[str, dict[str, set[str]]] = defaultdict(dict)
+    for where, cells in lines:
+        if cells["rater"] in answers[cells["image"]]:
+            raise InputError(f"{where}: {cells['rater']} rates {cells['image']} again. Keep one.")
+        chosen = answers[cells["image"]][cells["rater"]] = set()
+        for colour in COLOURS:
+            mark = marks.get(cells[colour].casefold().replace(",", ".") or "0")
+            if mark is None:
+                raise InputError(
+                    f"{where} has `{cells[colour]}` for {colour}. With a column `rater`, write 1 "
+                    "for a chosen colour and 0 for the others."
+                )
+            chosen |= {colour} if mark else set()
+    return _tally(answers)
+
+
+def _from_names(lines: list[Line]) -> dict[str, Label]:
+    answers: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for where, cells in lines:
+        for name in re.findall(r"[^\s,;|/+]+", cells["colour"]):
+            if _word(name) not in COLOURS:
+                raise InputError(f"{where}: `{name}` is not a colour; {nearest(name, COLOURS)}")
+            answers[cells["image"]][cells.get("rater", where)].add(_word(name))
+    return _tally(answers)
+
+
+def _tally(answers: dict[str, dict[str, set[str]]]) -> dict[str, Label]:
+    labels = {}
+    for image, by_rater in answers.items():
+        # A rater who chose nothing skipped the image.
+        marks = [[each in chosen for each in COLOURS] for chosen in by_rater.values() if chosen]
+        if marks:
+            labels[image] = Label(np.mean(marks, axis=0), np.array(marks))
+    return labels

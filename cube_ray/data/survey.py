@@ -1,0 +1,207 @@
+"""Describes a data set from its headers, and runs every check that needs no signal values."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from cube_ray.config.base import nearest
+from cube_ray.config.datasets import THINGS_EEG, THINGS_MEG, Dataset
+from cube_ray.data.alignment import shared_channels, shared_times
+from cube_ray.data.cohort import Cohort, Participant
+from cube_ray.data.colour_labels import match_labels, noise_ceiling, read_labels
+from cube_ray.data.colour_tables import Label
+from cube_ray.data.image_folder import ImageFolder
+from cube_ray.data.images import is_small_copy
+from cube_ray.data.layouts import Layout, find_recordings, in_pairs
+from cube_ray.data.raw_eeg import describe_raw
+from cube_ray.data.recipe import VERSION, Recipe
+from cube_ray.data.recording import Recording, Split, some
+from cube_ray.data.releases import describe_release
+from cube_ray.data.splits import FEWEST_IMAGES, split_images
+from cube_ray.data.things import EEG_TRAINING_IMAGES, PAPER_CHANNELS, in_event_order
+from cube_ray.errors import InputError, Problems
+from cube_ray.files import File
+
+BASE_MEMORY = 400 << 20  # Python, NumPy and MNE
+
+
+def survey(name: str, dataset: Dataset) -> Cohort:
+    """Raises one `InputError` with all the problems that can be found."""
+    problems = Problems()
+    notes: list[str] = []
+    folder, labels = None, None
+    layout: Layout = "release"
+    recordings: dict[str, Recording] = {}
+    with problems.gather():
+        folder = ImageFolder(dataset.images)
+    with problems.gather():
+        labels = read_labels(dataset.colours) if dataset.colours else None
+    with problems.gather():
+        layout, files = find_recordings(dataset.recordings)
+        for person in _choose(files, dataset, problems):
+            with problems.gather():
+                recordings[person] = _describe(layout, files[person], folder, dataset)
+
+    if axes := [each for recording in recordings.values() for each in recording.axes]:
+        with problems.gather():
+            wanted = dataset.channels or (PAPER_CHANNELS if name == THINGS_EEG else None)
+            channels = shared_channels(axes, wanted, notes)
+        with problems.gather():
+            times = shared_times(axes, dataset.window, name in (THINGS_EEG, THINGS_MEG), notes)
+    matched: dict[str, Label] = {}
+    if folder and (recordings := _with_image_names(recordings, folder, problems)):
+        with problems.gather():
+            rows = {person: recording.rows for person, recording in recordings.items()}
+            splits = split_images(rows, dataset, notes)
+            if labels is not None:
+                matched = match_labels(labels, folder, splits, str(dataset.colours))
+                notes += _unlabelled(splits, matched)
+    problems.raise_any()
+    assert folder
+
+    order = in_event_order(splits)
+    participants = []
+    for person, recording in recordings.items():
+        with problems.gather():
+            cut = (channels, times, axes[0].sfreq)
+            participants.append(
+                _participant(person, recording, layout, dataset, order, splits, *cut)
+            )
+    problems.raise_any()
+
+    images = {image: folder.images[image] for image in order}
+    if has_copies := any(is_small_copy(file.location) for file in images.values()):
+        notes.append("Some images are UBP's 224-pixel copies; the paper segmented the originals.")
+    if len({participant.test for participant in participants}) > 1:
+        notes.append("Participants differ in their test images, so their galleries differ.")
+    cohort = Cohort(
+        participants=tuple(participants),
+        channels=channels,
+        times=times,
+        sfreq=float(axes[0].sfreq),
+        images=images,
+        colours={image: label.shares for image, label in matched.items()},
+        colour_ceiling=noise_ceiling(matched[each] for each in matched if splits[each] == "test"),
+        simulated=dataset.simulated or any(each.simulated for each in recordings.values()),
+        as_published=False,
+        notes=(*_recording_notes(recordings), *notes),
+    )
+    is_altered = has_copies or dataset.whiten not in (None, layout == "raw")
+    return replace(cohort, as_published=not is_altered and _is_whole(name, cohort, recordings))
+
+
+def _choose(found: Mapping[str, object], dataset: Dataset, problems: Problems) -> list[str]:
+    for person in dataset.participants or ():
+        if person not in found:
+            problems.add(
+                f"`participants`: {dataset.recordings} has no `{person}`; {nearest(person, found)}"
+            )
+    return [each for each in found if not dataset.participants or each in dataset.participants]
+
+
+def _describe(
+    layout: Layout, files: list[File], folder: ImageFolder | None, dataset: Dataset
+) -> Recording:
+    if layout == "epochs":
+        from cube_ray.data.epochs import describe_epochs  # MNE and pandas are slow to import
+
+        return describe_epochs(files, dataset)
+    files = in_pairs(files, layout)
+    if layout == "raw":
+        return describe_raw(files, folder)
+    return describe_release(files[0], files[1], folder)
+
+
+def _with_image_names(
+    recordings: Mapping[str, Recording], folder: ImageFolder, problems: Problems
+) -> dict[str, Recording]:
+    """The recordings whose images were all found, with each reference replaced by a name."""
+    alike = defaultdict(list)  # in THINGS, everyone has the same rows
+    for person, recording in recordings.items():
+        alike[recording.rows].append(person)
+    named: dict[str, Recording] = {}
+    for rows, people in alike.items():
+        with problems.gather():
+            references = (row.image for row in rows if row)
+            names = folder.resolve(references, f"the recordings of {some(people)}")
+            rows = tuple(row and row._replace(image=names[row.image]) for row in rows)
+            named |= {person: replace(recordings[person], rows=rows) for person in people}
+    return dict(sorted(named.items()))
+
+
+def _participant(
+    person: str,
+    recording: Recording,
+    layout: Layout,
+    dataset: Dataset,
+    order: Sequence[str],
+    splits: Mapping[str, Split],
+    channels: Sequence[str],
+    times: Sequence[float],
+    sfreq: float,
+) -> Participant:
+    seen = {row.image for row in recording.rows if row}
+    train = [image for image in order if image in seen and splits[image] == "train"]
+    test = [image for image in order if image in seen and splits[image] == "test"]
+    if min(len(train), len(test)) < FEWEST_IMAGES:
+        raise InputError(
+            f"{person} has {len(train)} training and {len(test)} test images, and needs at least "
+            f"{FEWEST_IMAGES} of each. Change the split or `test_share`, or leave them out."
+        )
+    position = {image: index for index, image in enumerate(train + test)}
+    whiten = layout == "raw" if dataset.whiten is None else dataset.whiten
+    recipe = Recipe(
+        version=VERSION,
+        layout=layout,
+        channels=list(channels),
+        times=list(times),
+        sfreq=float(sfreq),
+        destinations=[position[row.image] if row else -1 for row in recording.rows],
+        train=len(train),
+        test=len(test),
+        scaling="whiten" if whiten else "as published" if recording.standardised else "standardise",
+    )
+    signal_bytes = 4 * len(position) * len(channels) * len(times)
+    memory = BASE_MEMORY + recording.working_memory + signal_bytes
+    return Participant(person, recording.files, recipe, tuple(train), tuple(test), memory)
+
+
+def _unlabelled(splits: Mapping[str, Split], labels: Mapping[str, Label]) -> list[str]:
+    notes = []
+    for split, word, use in (("train", "training", "loss"), ("test", "test", "score")):
+        images = [image for image, each in splits.items() if each == split]
+        if missing := sorted(image for image in images if image not in labels):
+            notes.append(
+                f"{len(missing):,} of {len(images):,} {word} images have no colour label and are "
+                f"left out of the colour {use}: {some(missing, 3)}."
+            )
+    return notes
+
+
+def _recording_notes(recordings: Mapping[str, Recording]) -> list[str]:
+    people = defaultdict(list)
+    for person, recording in recordings.items():
+        for note in recording.notes:
+            people[note].append(person)
+    return [f"{some(names, 3)}: {note}" for note, names in people.items()]
+
+
+def _is_whole(name: str, cohort: Cohort, recordings: Mapping[str, Recording]) -> bool:
+    """Whether decoders get what the paper's did."""
+    if cohort.simulated or cohort.times[0] != 0:
+        return False
+    sizes = {(len(each.train), len(each.test)) for each in cohort.participants}
+    shape = (len(cohort.participants), sizes, cohort.sfreq, len(cohort.times))
+    if name == THINGS_EEG:
+        return (
+            shape == (10, {(EEG_TRAINING_IMAGES, 200)}, 250, 250)
+            and set(cohort.channels) == set(PAPER_CHANNELS)
+            and all(each.repetitions == (4, 80) for each in recordings.values())
+        )
+    return (
+        name == THINGS_MEG
+        and shape == (4, {(19_848, 200)}, 200, 201)
+        and len(cohort.channels) == 271
+        and all(each.standardised for each in recordings.values())
+        and all(each.repetitions in (None, (1, 12)) for each in recordings.values())
+    )
