@@ -5,6 +5,7 @@ python -m benchmarks.raw_eeg [--trials 4000] [--full]
 
 import argparse
 import multiprocessing
+import os
 import resource
 import sys
 import tempfile
@@ -77,6 +78,8 @@ def main() -> None:
         "--full", action="store_true", help="a 3.5 GB training file, without the baseline"
     )
     options = parser.parse_args()
+    # One thread on each side, as a Ray task has. The processes below inherit it.
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         apart(write_session, folder, FULL_TRIALS if options.full else options.trials, options.full)

@@ -15,6 +15,7 @@ from cube_ray.config.base import nearest
 from cube_ray.errors import InputError
 
 MOST_TITLE_ROWS = 20
+EMPTY = {"", "na", "n/a", "nan", "#n/a"}
 SYNONYMS = {
     "gray": "grey",
     **dict.fromkeys(("file", "filename", "file name", "image name", "image path", "img"), "image"),
@@ -40,6 +41,12 @@ def read_colour_table(content: bytes, source: str) -> dict[str, Label]:
     if set(COLOURS) <= set(columns):
         return _from_marks(lines) if "rater" in columns else _from_shares(lines)
     if "colour" in columns:
+        # If one of them names the rater, a person's two colours are not two people's answers.
+        if "rater" not in columns and (others := set(columns) - {"image", "colour", ""}):
+            raise InputError(
+                f"{source} has no column `rater`. Give that name to the one that says who "
+                f"answered; if each line is a whole answer, remove {', '.join(sorted(others))}."
+            )
         return _from_names(lines)
     raise InputError(
         f"{source} has no column for {', '.join(each for each in COLOURS if each not in columns)}. "
@@ -87,7 +94,7 @@ def _lines(
             )
         line = dict(zip(columns, cells, strict=False))
         for column in ("image", "rater"):
-            if line.get(column) == "":
+            if column in line and line[column].casefold() in EMPTY:
                 raise InputError(f"{where} names no {column}. Fill it in, or remove the line.")
         yield where, line
 

@@ -52,6 +52,8 @@ def test_only_a_rounded_third_is_a_third(cell, share):
         (CLEAN.replace("red", "gray"), "two columns for `grey`"),
         (CLEAN + CLEAN, "line 4 lists a.jpg again"),
         ("image,colour\na.jpg,gren", "did you mean `green`"),
+        ("image,who,colour\na.jpg,1,red\na.jpg,1,blue", "no column `rater`"),
+        ("image,rater,colour\na.jpg,n/a,red", "line 2 names no rater"),
         ("", "no header"),
     ],
 )

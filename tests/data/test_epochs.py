@@ -57,7 +57,7 @@ def test_split_files_with_a_pending_projector_read_as_in_mne(root, fmt):
     stock = mne.read_epochs(path, verbose="error").get_data()
     means = np.array([stock[np.array(SHOWN) == image].mean(0) for image in IMAGES])
     expected = means / means[:8].std(axis=(0, 2), keepdims=True)
-    assert participant.train + participant.test == tuple(IMAGES)
+    assert (participant.train, participant.test) == (tuple(IMAGES[:8]), ("3.jpg", "4.jpg"))
     np.testing.assert_allclose(np.concatenate([signals.train, signals.test]), expected, atol=1e-5)
 
     shutil.copy(path, root / "first")
@@ -132,7 +132,7 @@ def test_trials_without_an_image_are_dropped_and_counted(root):
 @pytest.mark.parametrize(
     ("other", "message"),
     [
-        ({"split": SPLIT[::-1]}, "and a test image for sub-02"),
+        ({"split": ["test"] * len(SHOWN)}, "and a test image for sub-02"),
         ({"split": None}, "in every file or in none"),
         ({"split": "validation"}, "`validation`"),
         ({"image": None}, "no column `image`; it has split"),
