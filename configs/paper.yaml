@@ -4,12 +4,12 @@ name: paper
 store: ../store
 datasets:
   things-eeg2:
-    recordings: ../data/things-eeg2
-    images: ../data/things-eeg2-images
+    recordings: ../data/eeg
+    images: ../data/images
     colours: ../data/colour_annotations
   things-meg:
-    recordings: ../data/things-meg
-    images: ../data/things-images
+    recordings: ../data/meg
+    images: ../data/object_images
     colours: ../data/colour_annotations
 encoders: [RN50, RN101, ViT-B-32, ViT-B-16, ViT-L-14, coca_ViT-B-32, coca_ViT-L-14]
 headline: {encoder: RN50, colour_encoder: coca_ViT-L-14}

@@ -1,7 +1,10 @@
+import uuid
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from cube_ray.files import filesystem
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
@@ -24,3 +27,27 @@ def photographs():
     from cube_ray.vision.painting import to_canvas
 
     return {name: to_canvas(getattr(data, name)()) for name in ("coffee", "astronaut", "chelsea")}
+
+
+@pytest.fixture
+def bucket(monkeypatch, tmp_path):
+    """An empty bucket on a loopback server."""
+    import s3fs
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.get_host_and_port()[1]}")
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "testing")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "testing")
+    monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "no-aws-config"))
+    for name in ("AWS_PROFILE", "AWS_ENDPOINT_URL_S3"):
+        monkeypatch.delenv(name, raising=False)
+    s3fs.S3FileSystem.clear_instance_cache()
+    location = f"s3://{uuid.uuid4().hex}"
+    filesystem(location).mkdir(location)
+    yield location
+    s3fs.S3FileSystem.clear_instance_cache()
+    server.stop()

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError
 
+from cube_ray.cli.fetch import fetch
 from cube_ray.cli.images import embed, segment
 from cube_ray.cli.predict import predict
 from cube_ray.cli.study import demo, plan, report, run
@@ -13,7 +14,7 @@ from cube_ray.errors import InputError, WorkFailed
 WORK_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 app = App(name="cube-ray", help="Decode objects and colours from EEG and MEG by the CUBE method.")
-for position, command in enumerate((demo, plan, run, report, predict, segment, embed)):
+for position, command in enumerate((demo, fetch, plan, run, report, predict, segment, embed)):
     app.command(command, sort_key=position)
 
 

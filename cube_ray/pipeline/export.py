@@ -43,12 +43,12 @@ def export_embeddings(
     if missing := _missing(table, inventory.images(find_images(resolve_location(images)))):
         with ray_session(temporary_log_folder()):
             from cube_ray.pipeline.embed import embed_images
-            from cube_ray.pipeline.prepare import check_weights
+            from cube_ray.pipeline.prepare import prepare_inputs
             from cube_ray.pipeline.segment import segment_images
 
             segments = None
             if view in SEGMENT_VIEWS:
-                check_weights([encoder])
+                prepare_inputs([], [encoder])
                 # Beside the output, not in it, where they would be read as part of it.
                 described = inputs.of_segments(segmentation, inventory)
                 key = key_of(described)

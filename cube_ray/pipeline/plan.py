@@ -52,23 +52,10 @@ class Plan:
         return [t for t in distinct.values() if not (has(t.decoder) and has(t.predictions))]
 
     @property
-    def has_all_inputs(self) -> bool:
-        """Whether all that the trials read is stored."""
-        works = [*self.embeddings.values(), *([self.segments] if self.segments else [])]
-        return not self.missing_participants and not any(work.missing for work in works)
-
-    @property
     def is_done(self) -> bool:
-        return self.has_all_inputs and not self.missing_trials
-
-    def again(self) -> "Plan":
-        """The same work, against the store as it stands now."""
-        return replace(
-            self,
-            store=Store(self.study.store),
-            segments=replace(self.segments) if self.segments else None,
-            embeddings={source: replace(work) for source, work in self.embeddings.items()},
-        )
+        works = [*self.embeddings.values(), *([self.segments] if self.segments else [])]
+        images = any(work.missing for work in works)
+        return not (self.missing_participants or images or self.missing_trials)
 
 
 def make_plan(study: Study) -> Plan:

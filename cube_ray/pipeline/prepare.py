@@ -6,13 +6,12 @@ Whatever can still be wrong with the input shows here, before the expensive stag
 from collections.abc import Callable, Sequence
 from functools import partial
 
-import numpy as np
 import ray
 
 from cube_ray.config import Encoder, Segmentation
-from cube_ray.data.prepare import prepare
 from cube_ray.errors import InputError, Problems, WorkFailed
 from cube_ray.pipeline.hardware import GB
+from cube_ray.pipeline.participants import store_participant
 from cube_ray.pipeline.progress import progress
 from cube_ray.pipeline.trials import Member
 
@@ -20,33 +19,16 @@ Job = tuple[Callable[[], None], float]  # with the bytes of memory that it needs
 MODEL_MEMORY = 4 * GB
 
 
-def prepare_participants(members: Sequence[Member]) -> None:
-    _run("Preparing participants", [(partial(_store, m), m.participant.memory) for m in members])
-
-
-def check_weights(models: Sequence[Encoder | Segmentation]) -> None:
-    title = "Checking weights (downloaded on first use)"
-    _run(title, [(partial(_load, model), MODEL_MEMORY) for model in models])
-
-
-def _store(member: Member) -> None:
-    signals = prepare(member.participant)
-    arrays = {"train": _compact(signals.train), "test": _compact(signals.test)}
-    if signals.spatial is not None:
-        arrays["spatial"] = signals.spatial
-    member.signals.write(
-        arrays,
-        input_channels=signals.input_channels,
-        train_images=member.participant.train,
-        test_images=member.participant.test,
-    )
-
-
-def _compact(signals: np.ndarray) -> np.ndarray:
-    """Half the size where nothing is lost, as with single trials that came as float16."""
-    with np.errstate(over="ignore"):
-        lossless = all((row.astype(np.float16) == row).all() for row in signals)
-    return signals.astype(np.float16) if lossless else signals
+def prepare_inputs(members: Sequence[Member], models: Sequence[Encoder | Segmentation]) -> None:
+    """Raises one InputError for all that is wrong with the recordings and the weights."""
+    problems = Problems()
+    with problems.gather():
+        jobs = [(partial(store_participant, each), each.participant.memory) for each in members]
+        _run("Preparing participants", jobs)
+    with problems.gather():
+        title = "Checking weights (downloaded on first use)"
+        _run(title, [(partial(_load, model), MODEL_MEMORY) for model in models])
+    problems.raise_any()
 
 
 def _load(model: Encoder | Segmentation) -> None:

@@ -43,15 +43,19 @@ def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
     task = bar.add_task(title, total=total)
     started = printed = time.monotonic()
     done = 0
+    first: tuple[float, int] | None = None  # the pace is taken from here: start-up says nothing
 
     def advance(count: int) -> None:
-        nonlocal done, printed
+        nonlocal done, printed, first
         done += count
         bar.advance(task, count)
         now = time.monotonic()
-        if bar.disable and 0 < done < total and now - printed > SECONDS_BETWEEN_LINES:
-            printed = now
-            say(f"{title}: {done}/{total}, {_clock((now - started) * (total / done - 1))} left")
+        first = first or (now, done)
+        if bar.disable and done < total and now - printed > SECONDS_BETWEEN_LINES:
+            printed, span, gained = now, now - first[0], done - first[1]
+            steady = gained and span > SECONDS_BETWEEN_LINES / 2
+            left = f", {_clock(span / gained * (total - done))} left" if steady else ""
+            say(f"{title}: {done}/{total}{left}")
 
     if not bar.disable:
         bar.start()

@@ -1,6 +1,7 @@
 """A whole study, stage by stage."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from cube_ray import files
@@ -11,11 +12,12 @@ from cube_ray.pipeline.plan import Plan, make_plan
 from cube_ray.pipeline.progress import console, say
 from cube_ray.pipeline.session import ray_session, temporary_log_folder
 from cube_ray.store.damage import Damaged
+from cube_ray.store.layout import Store
 
 if TYPE_CHECKING:
     import pandas as pd
 
-REPAIRS = 3
+REPAIRS = 20  # each round finds at least one damaged file
 
 
 def run_study(study: Study) -> "pd.DataFrame":
@@ -44,26 +46,22 @@ def _run_once(study: Study) -> "pd.DataFrame":
     logs = temporary_log_folder() if files.is_remote(study.store) else f"{study.store}/logs"
     with ray_session(logs):
         failures = _compute(plan, logs)
-    plan = plan.again()
-    if failures and not plan.has_all_inputs:
-        raise Damaged("Trials found damaged files in the store, which will be computed again")
-    return _report(plan, failures)
+    return _report(replace(plan, store=Store(study.store)), failures)
 
 
 def _compute(plan: Plan, logs: str) -> dict[str, str]:
     from cube_ray.pipeline.embed import embed_images
-    from cube_ray.pipeline.prepare import check_weights, prepare_participants
+    from cube_ray.pipeline.prepare import prepare_inputs
     from cube_ray.pipeline.segment import segment_images
     from cube_ray.pipeline.train import train_decoders
 
     study, segments = plan.study, plan.segments
-    prepare_participants(plan.missing_participants)
     embedded = {name for (name, _), work in plan.embeddings.items() if work.missing}
     encoders = [encoder for encoder in study.encoders if encoder.name in embedded]
     models: list[Encoder | Segmentation] = [*encoders]
     if segments and segments.missing:
         models.insert(0, study.segmentation)
-    check_weights(models[1:])  # the first is loaded next in any case
+    prepare_inputs(plan.missing_participants, models[1:])  # the first is loaded next in any case
     if segments:
         segment_images(study.segmentation, segments.table, segments.missing)
     missing = {source: (work.table, work.missing) for source, work in plan.embeddings.items()}

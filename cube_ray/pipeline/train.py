@@ -1,5 +1,6 @@
 """The stage that fans the decoders out with Ray Tune."""
 
+import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
@@ -10,9 +11,11 @@ from ray import tune
 from ray.tune.experiment import Trial as TuneTrial
 
 from cube_ray.config import Study
+from cube_ray.errors import WorkFailed
 from cube_ray.pipeline.hardware import GB, Workers, free_gpu_memory, trial_workers, working_nodes
 from cube_ray.pipeline.progress import progress
 from cube_ray.pipeline.trials import Material, Trial
+from cube_ray.store.damage import Damaged
 
 if TYPE_CHECKING:
     from cube_ray.pipeline.trial_runner import TrialRunner
@@ -59,7 +62,7 @@ def _tune(
             reuse_actors=True,
             max_concurrent_trials=workers.count,
             trial_name_creator=lambda each: trials[each.config["number"]].decoder.name,
-            trial_dirname_creator=lambda each: each.trial_id,
+            trial_dirname_creator=lambda each: str(each.config["number"]),
         ),
         run_config=tune.RunConfig(
             storage_path=log_folder,
@@ -68,11 +71,14 @@ def _tune(
             verbose=0,
         ),
     ).fit()
-    return {
-        trials[result.config["number"]].predictions.key: _reason(result.error)
-        for result in results
-        if result.error and result.config
-    }
+    failures = {}
+    for result in results:
+        metrics = result.metrics or {}
+        if metrics.get("damage"):
+            raise Damaged(metrics["failure"])
+        if reason := _reason(result.error) if result.error else metrics.get("failure"):
+            failures[trials[int(os.path.basename(result.path))].predictions.key] = reason
+    return failures
 
 
 def _memory(material: Material, trial: Trial) -> float:
@@ -100,7 +106,10 @@ def _run_trial(config: dict[str, Any], job: list[ray.ObjectRef], threads: int) -
             tune.report({"epoch": epoch, "loss": loss})
             reported = time.monotonic()
 
-    runner.run(trials[config["number"]], on_epoch)
+    try:
+        runner.run(trials[config["number"]], on_epoch)
+    except WorkFailed as error:  # it would recur, so this is no case for Tune's retries
+        tune.report({"failure": str(error), "damage": isinstance(error, Damaged)})
 
 
 @lru_cache(maxsize=1)

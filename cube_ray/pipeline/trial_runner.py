@@ -18,7 +18,7 @@ from cube_ray.pipeline.grid import Samples
 from cube_ray.pipeline.trials import Material, Trial
 from cube_ray.store.tables import ImageTable, by_digest, read_vectors
 
-TABLES_KEPT = {"cpu": 4, "cuda": 40}  # on a GPU, reading targets takes as long as training
+TABLES_KEPT = {"cpu": 0, "cuda": 40}  # on a GPU, reading targets takes as long as training
 
 
 class TrialRunner:

@@ -1,12 +1,14 @@
 """A trial: one decoder, trained and then applied to one participant's test recordings."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from cube_ray.config import Study
+from cube_ray.config.datasets import THINGS_EEG, THINGS_MEG
 from cube_ray.data.cohort import Cohort, Participant
+from cube_ray.errors import InputError
 from cube_ray.pipeline import inputs
 from cube_ray.pipeline.grid import Cell, Source, in_seconds
 from cube_ray.pipeline.inventory import Image, Inventory
@@ -56,6 +58,9 @@ def gather_material(name: str, cohort: Cohort, store: Store, inventory: Inventor
     order = [*(i for p in people for i in p.test), *(i for p in people for i in p.train)]
     place = {image: number for number, image in enumerate(dict.fromkeys(order))}
     images = tuple(inventory.images({image: cohort.images[image] for image in place}).values())
+    tested = len({image for person in people for image in person.test})
+    if name not in (THINGS_EEG, THINGS_MEG):  # whose split is not the user's to mend
+        _refuse_copies(images[:tested], images[tested:])
     colours = cohort.shares(tuple(place))
     digests = inventory.digests(file for person in people for file in person.files)
 
@@ -73,8 +78,19 @@ def gather_material(name: str, cohort: Cohort, store: Store, inventory: Inventor
             train_colours=digest_of_content(labels.tobytes()) if (labels >= 0).any() else None,
         )
 
-    tested = len({image for person in people for image in person.test})
     return Material(cohort, images, tested, colours, {p.name: member(p) for p in people})
+
+
+def _refuse_copies(test: Sequence[Image], train: Sequence[Image]) -> None:
+    trained = {image.digest: image for image in train}
+    if copies := [(image, trained[image.digest]) for image in test if image.digest in trained]:
+        raise InputError(
+            *(
+                f"The test image {a.location} is a copy of the training image {b.location}. "
+                "Give their trials one image name, or one concept."
+                for a, b in copies
+            )
+        )
 
 
 def plan_trial(

@@ -1,6 +1,7 @@
 """Digests of input files, remembered so that an unchanged file is read only once."""
 
 import hashlib
+import io
 import uuid
 from collections.abc import Mapping
 
@@ -31,16 +32,16 @@ def recall(folder: str) -> dict[File, str]:
         content = pa.BufferReader(files.read_bytes(memo.location))
         try:
             table = pq.ParquetFile(content, page_checksum_verification=True).read().to_pydict()
-        except (pa.ArrowException, OSError):
+            described = map(File, table["location"], table["size"], table["stamp"])
+            known.update(zip(described, table["digest"], strict=True))
+        except (pa.ArrowException, OSError, KeyError, ValueError):
             continue  # its files are simply read again
-        described = map(File, table["location"], table["size"], table["stamp"])
-        known.update(zip(described, table["digest"], strict=True))
     return known
 
 
 def remember(folder: str, digests: Mapping[File, str]) -> None:
     if digests:
         rows = [vars(file) | {"digest": digest} for file, digest in digests.items()]
-        sink = pa.BufferOutputStream()
+        sink = io.BytesIO()
         pq.write_table(pa.Table.from_pylist(rows), sink, write_page_checksum=True)
         files.write_bytes(f"{folder}/{uuid.uuid4().hex}.parquet", sink.getvalue())

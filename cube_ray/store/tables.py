@@ -1,11 +1,12 @@
 """Tables with a row for each image: immutable parquet shards, found by the images' content."""
 
+import io
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -64,7 +65,7 @@ class ImageTable:
                 self._write(kept)
 
     def _write(self, table: pa.Table) -> None:
-        sink = pa.BufferOutputStream()
+        sink = io.BytesIO()
         # Floats and PNGs do not compress.
         pq.write_table(
             table, sink, use_dictionary=False, compression=None, write_page_checksum=True
@@ -120,10 +121,16 @@ def _select(shards: Mapping[str, str], digests: Iterable[str], column: str) -> I
 
 
 def _rows(shard: str) -> list[tuple[Row, str]]:
+    columns = list(Row._fields)
     try:
-        return [(row, shard) for row in _rows_of(_read(shard, ["image", "digest"]))]
-    except Damaged:
-        return []
+        with files.open_file(shard, block_size=1 << 17) as file:
+            table = _parse(file, columns)
+    except Exception:  # damage, or only a failed read: reading it whole tells which
+        try:
+            table = _read(shard, columns)
+        except Damaged:
+            return []
+    return [(row, shard) for row in _rows_of(table)]
 
 
 def _rows_of(table: pa.Table) -> list[Row]:
@@ -132,32 +139,19 @@ def _rows_of(table: pa.Table) -> list[Row]:
 
 def _read(shard: str, columns: list[str] | None = None) -> pa.Table:
     try:
-        with files.open_file(shard, block_size=1 << 17) as file:
-            reader = _Remembering(file)
-            try:
-                parquet = pq.ParquetFile(reader, page_checksum_verification=True)
-                return parquet.read(columns, use_threads=False)
-            except (pa.ArrowException, OSError):
-                if reader.failure:
-                    raise reader.failure from None
-        raise discard(shard)
+        content = files.read_bytes(shard)
     except FileNotFoundError:
         raise Damaged(f"{shard} has disappeared") from None
+    try:
+        return _parse(pa.BufferReader(content), columns)
+    except (pa.ArrowException, OSError, KeyError, ValueError):
+        raise discard(shard) from None
 
 
-class _Remembering:
-    """Arrow raises OSError both for a bad page and for a failed read. Only the first is damage."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-        self.failure: Exception | None = None
-
-    def read(self, size: int = -1) -> bytes:
-        try:
-            return self._file.read(size)
-        except Exception as error:
-            self.failure = error
-            raise
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._file, name)
+def _parse(source: IO[bytes], columns: list[str] | None) -> pa.Table:
+    parquet = pq.ParquetFile(source, page_checksum_verification=True)
+    table = parquet.read(columns, use_threads=False)
+    # Checksums cover the pages, but not the footer that names and counts them.
+    if len(table) != parquet.metadata.num_rows or any(c.null_count for c in table.columns):
+        raise ValueError("rows are missing")
+    return table.select(columns) if columns else table

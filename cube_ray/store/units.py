@@ -14,7 +14,7 @@ from filelock import FileLock
 from safetensors import SafetensorError, safe_open
 
 from cube_ray import files
-from cube_ray.store.damage import discard
+from cube_ray.store.damage import Damaged, discard
 from cube_ray.store.keys import Inputs
 
 Arrays = Mapping[str, np.ndarray]
@@ -39,9 +39,11 @@ class Unit:
         self, names: Collection[str] | None = None, cache: str | None = None
     ) -> tuple[Arrays, dict[str, Any]]:
         """The arrays and the record. A unit in a bucket is downloaded once to a `cache` folder."""
-        source = _cached(self.location, cache) if cache else self.location
         try:
+            source = _cached(self.location, cache) if cache else self.location
             return read_unit(source, names)
+        except FileNotFoundError:
+            raise Damaged(f"{self.location} has disappeared") from None
         except ValueError:
             files.remove(source)
             raise discard(self.location) from None

@@ -1,10 +1,39 @@
 """The fastest way to a plain result on each kind of device."""
 
-from typing import Literal
+import logging
+from collections.abc import Callable
+from functools import cache
+from typing import Literal, ParamSpec, TypeVar
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def compiled_if(worthwhile: bool, function: Callable[P, T]) -> Callable[P, T]:
+    """`function` through torch.compile, for fixed shapes. Without a compiler, it runs as it is."""
+    return _compiled(function) if worthwhile else function
+
+
+@cache
+def _compiled(function: Callable[P, T]) -> Callable[P, T]:
+    from torch._dynamo.exc import TorchDynamoException
+
+    best = torch.compile(function, dynamic=False)
+
+    def run(*arguments: P.args, **options: P.kwargs) -> T:
+        nonlocal best
+        try:
+            return best(*arguments, **options)
+        except TorchDynamoException:
+            logging.warning("Cannot compile %s, so it runs more slowly", function, exc_info=True)
+            best = function
+            return function(*arguments, **options)
+
+    return run
 
 
 def linear(
@@ -12,9 +41,9 @@ def linear(
 ) -> Tensor:
     """`F.linear` in the precision of `weight`, with an optional GELU."""
     x = x.to(weight.dtype)
-    if _suits_onednn(x):
-        # oneDNN applies GELU while a tile is still in registers, and unlike MKL, which
-        # `F.linear` calls, it uses the widest instructions of AMD's processors too.
+    if _suits_onednn(x) and (then == "gelu" or _HAS_AVX512):
+        # oneDNN applies GELU while a tile is still in registers. And unlike MKL, which
+        # `F.linear` calls, it uses AVX-512 on AMD's processors too.
         return torch.ops.mkldnn._linear_pointwise(x, weight, bias, then, [], "none")
     y = F.linear(x, weight, bias)
     return F.gelu(y) if then == "gelu" else y
@@ -32,7 +61,7 @@ def convolve_and_rectify(x: Tensor, layer: nn.Conv2d, plus: Tensor | None = None
 
 
 def _suits_onednn(x: Tensor) -> bool:
-    return x.is_cpu and x.dtype in _ONEDNN_DTYPES
+    return x.is_cpu and x.dtype in _ONEDNN_DTYPES and not torch.compiler.is_compiling()
 
 
 def _onednn_dtypes() -> set[torch.dtype]:
@@ -43,3 +72,4 @@ def _onednn_dtypes() -> set[torch.dtype]:
 
 
 _ONEDNN_DTYPES = _onednn_dtypes()
+_HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"

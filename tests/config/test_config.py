@@ -4,6 +4,7 @@ import pytest
 
 from cube_ray.config import load_study, to_yaml
 from cube_ray.errors import InputError
+from tests.config import manual
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 MINIMAL = "datasets: {mine: {recordings: eeg, images: 's3://bucket/images/'}}\n"
@@ -42,7 +43,9 @@ def test_paths_start_at_the_file_and_those_of_overrides_where_we_stand(load, tmp
 
 
 def test_numbers_mean_what_they_say(load):
-    study = load("training: {learning_rate: 1e-3}\nseeds: [010]", "training.epochs=7", "encoders=RN50")
+    study = load(
+        "training: {learning_rate: 1e-3}\nseeds: [010]", "training.epochs=7", "encoders=RN50"
+    )
     assert (study.training.learning_rate, study.training.epochs, study.seeds) == (0.001, 7, (10,))
     assert study.encoder_names == ("RN50",)
 
@@ -76,3 +79,7 @@ def test_the_resolved_config_loads_again(load, tmp_path):
 def test_a_mistake_is_named(load, text, message):
     with pytest.raises(InputError, match=message):
         load(text)
+
+
+def test_the_manual_is_current():
+    assert manual.PAGE.read_text() == manual.render()

@@ -20,10 +20,14 @@ def planted(strength=1.0, dtype=torch.float32, shuffled=False):
     """400 training samples, and the signals and gallery of 200 others."""
     torch.manual_seed(1)
     embeddings = F.normalize(torch.randn(600, 32))
-    signals = (strength * embeddings @ torch.randn(32, 60) + 0.3 * torch.randn(600, 60)).view(-1, 6, 10)
+    signals = (strength * embeddings @ torch.randn(32, 60) + 0.3 * torch.randn(600, 60)).view(
+        -1, 6, 10
+    )
     images = torch.randperm(400) if shuffled else torch.arange(400)
     targets = embeddings[:400].repeat(3, 1, 1).to(dtype)
-    data = TrainingSet(signals[:400].to(dtype), images, targets, (embeddings[:400, :13] > 0).float())
+    data = TrainingSet(
+        signals[:400].to(dtype), images, targets, (embeddings[:400, :13] > 0).float()
+    )
     return data, signals[400:].numpy(), embeddings[400:]
 
 

@@ -25,7 +25,7 @@ def plain_view(photograph: Image.Image, painted: Image.Image, view: str) -> np.n
 @torch.inference_mode()
 def plain_embeddings(model, views) -> np.ndarray:
     statistics = model.visual.preprocess_cfg
-    batch = torch.stack([transforms.to_tensor(view) for view in views])
-    batch = batch.to(next(model.parameters()).device)
+    batch = torch.tensor(np.asarray(views), device=next(model.parameters()).device)
+    batch = batch.permute(0, 3, 1, 2).contiguous() / 255
     batch = transforms.normalize(batch, statistics["mean"], statistics["std"])
     return model.encode_image(batch, normalize=True).cpu().numpy()

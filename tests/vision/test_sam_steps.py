@@ -52,7 +52,9 @@ def stock(sam, photographs):
     ]
     prompts = sam.prompt_encoder((POINTS[:, None], torch.ones(len(POINTS), 1)), None, None)
     positions = sam.prompt_encoder.get_dense_pe()
-    found["logits"], found["iou"] = sam.mask_decoder(found["embedding"][None], positions, *prompts, True)
+    found["logits"], found["iou"] = sam.mask_decoder(
+        found["embedding"][None], positions, *prompts, True
+    )
     for hook in hooks:
         hook.remove()
     return found
@@ -93,7 +95,9 @@ def test_both_layers_hold_the_stock_stream_in_low_rank(sam, stock):
     assert_close((tokens, in_full(stream, base, first.norm4.bias)), stock["layer1"], **TOLERANCE)
 
     tokens, stream = second_layer(second, tables, prompts, tokens, stream, values)
-    assert_close((tokens, in_full(stream, tables.base, tables.bias.T)), stock["layer2"], **TOLERANCE)
+    assert_close(
+        (tokens, in_full(stream, tables.base, tables.bias.T)), stock["layer2"], **TOLERANCE
+    )
 
 
 def test_predicted_iou_and_logits(sam, stock):
@@ -101,10 +105,19 @@ def test_predicted_iou_and_logits(sam, stock):
     upscaler = plan_upscaler(sam.mask_decoder, tables, torch.float32)
     decoded = decode(sam.mask_decoder, tables, point_tokens(sam, POINTS))
     logits = upscale(upscaler, decoded)
-    assert_close(decoded.iou, stock["iou"], atol=1e-5, rtol=0)
+    assert_close(decoded.iou, stock["iou"], atol=1e-4, rtol=0)
     assert_close(as_pictures(logits.flatten(0, 1)), stock["logits"].flatten(0, 1), **TOLERANCE)
     cells = torch.tensor([0, 17, 399])
     assert_close(upscale(upscaler, decoded, cells), logits[:, :, cells], **TOLERANCE)
+
+
+def test_bfloat16_survives_the_offset_in_attention_scores(sam, stock):
+    tables = tabulate(sam, stock["embedding"], torch.bfloat16)
+    decoded = decode(sam.mask_decoder, tables, point_tokens(sam, POINTS))
+    logits = upscale(plan_upscaler(sam.mask_decoder, tables, torch.bfloat16), decoded)
+    error = as_pictures(logits.flatten(0, 1)) - stock["logits"].flatten(0, 1)
+    assert error.abs().mean() < 0.2  # with the offset left in, it is above 1
+    assert (decoded.iou - stock["iou"]).abs().mean() < 0.02
 
 
 def test_pixels_and_their_measurements(sam, stock):
@@ -142,7 +155,9 @@ def boxes_with_bounds(rng, count):
 @given(st.integers(0, 1000))
 def test_least_overlap_is_a_lower_bound(seed):
     inner, boxes, outer = boxes_with_bounds(np.random.default_rng(seed), 30)
-    assert (least_overlap(inner[:, None], outer[:, None], boxes) <= box_iou(boxes, boxes) + 1e-6).all()
+    assert (
+        least_overlap(inner[:, None], outer[:, None], boxes) <= box_iou(boxes, boxes) + 1e-6
+    ).all()
     assert_close(least_overlap(boxes[:, None], boxes[:, None], boxes), box_iou(boxes, boxes))
 
 
@@ -154,7 +169,7 @@ def test_lazy_suppression_keeps_what_full_suppression_keeps(seed):
     stability = torch.tensor(rng.uniform(0.89, 1, 180)).float()
     passing = ((iou > 0.88) & (stability >= 0.92)).nonzero()[:, 0]
 
-    lazy, measured = Candidates(60, 100, Segmentation()), 0
+    lazy, measured = Candidates(60, 100, Segmentation(), torch.device("cpu")), 0
     lazy.score(prompts, iou.view(60, 3))
     lazy.narrow(prompts, inner.view(60, 3, 4), outer.view(60, 3, 4))
     while len(numbers := lazy.undecided(prompts).flatten().nonzero()[:4, 0]):

@@ -42,7 +42,10 @@ def test_label_maps_at_the_papers_settings_match_the_reference(shared, name):
     [
         ("coffee", small(input_size=400, points_per_side=11)),
         ("astronaut", small(iou_threshold=0.7, stability_threshold=0.8, overlap_threshold=0.4)),
-        ("chelsea", small(input_size=64, points_per_side=1, iou_threshold=0, stability_threshold=0)),
+        (
+            "chelsea",
+            small(input_size=64, points_per_side=1, iou_threshold=0, stability_threshold=0),
+        ),
     ],
 )
 def test_any_grid_size_and_thresholds_match_stock(photographs, name, settings):
@@ -52,11 +55,15 @@ def test_any_grid_size_and_thresholds_match_stock(photographs, name, settings):
 
 
 def test_no_masks(photographs):
-    assert not Segmenter.load(small(iou_threshold=1, stability_threshold=1))(photographs["coffee"]).any()
+    assert not Segmenter.load(small(iou_threshold=1, stability_threshold=1))(
+        photographs["coffee"]
+    ).any()
 
 
 def test_more_than_255_masks(photographs):
-    settings = small(points_per_side=11, iou_threshold=0, stability_threshold=0, overlap_threshold=1)
+    settings = small(
+        points_per_side=11, iou_threshold=0, stability_threshold=0, overlap_threshold=1
+    )
     found, expected = ours_and_stock(settings, photographs["astronaut"])
     assert found.max() == expected.max() > 255
     assert agreement(found, expected) >= 0.999

@@ -27,7 +27,9 @@ def test_segment_views_show_the_painting_unblurred(view):
     assert np.array_equal(make_views(photograph, painted, [view], 224)[view], expected)
 
 
-@given(st.integers(0, 1000), st.sampled_from([1, 2, 7, 300, 3000]), st.sampled_from(["mean", "median"]))
+@given(
+    st.integers(0, 1000), st.sampled_from([1, 2, 7, 300, 3000]), st.sampled_from(["mean", "median"])
+)
 def test_painting_matches_a_loop_over_segments(seed, segments, fill):
     rng = np.random.default_rng(seed)
     canvas = rng.integers(0, 256, (24, 24, 3), dtype=np.uint8)

@@ -10,25 +10,24 @@ from torch import Tensor
 from torchvision.ops import nms
 
 from cube_ray.config import Segmentation
-from cube_ray.errors import WorkFailed
 
 MASKS_A_PROMPT = 3
 ROUNDING = 1e-5
 
 
 class Candidates:
-    """What is known so far of each prompt's three masks. Kept on the host; [prompts, 3, ...]."""
+    """What is known so far of each prompt's three masks. Tensors are [prompts, 3, ...]."""
 
-    def __init__(self, prompts: int, canvas: int, settings: Segmentation) -> None:
+    def __init__(
+        self, prompts: int, canvas: int, settings: Segmentation, device: torch.device
+    ) -> None:
         self._settings = settings
-        shape = (prompts, MASKS_A_PROMPT)
-        self.iou = torch.full(shape, torch.inf)  # until it is decoded, nothing rules a prompt out
-        self.inner = torch.zeros(*shape, 4)
-        self.outer = torch.tensor([0.0, 0.0, canvas - 1, canvas - 1]).repeat(*shape, 1)
-        self.area = torch.zeros(shape)
-        self._measured = torch.zeros(shape, dtype=torch.bool)
-        self._stable = torch.zeros(shape, dtype=torch.bool)
-        self.kept = torch.empty(0, dtype=torch.long)  # prompt * 3 + mask, best first
+        self.area = torch.zeros(prompts, MASKS_A_PROMPT, device=device)
+        self.iou = self.area + torch.inf  # until it is decoded, nothing rules a prompt out
+        self.inner = self.area.new_zeros(prompts, MASKS_A_PROMPT, 4)
+        self.outer = self.inner + self.area.new_tensor([0, 0, canvas - 1, canvas - 1])
+        self._measured, self._stable = self.area.bool(), self.area.bool()
+        self.kept = torch.empty(0, dtype=torch.long, device=device)  # prompt * 3 + mask, best first
 
     def undecided(self, prompts: Tensor) -> Tensor:
         """Which masks [len(prompts), 3] could still be kept, but have not been measured."""
@@ -40,10 +39,10 @@ class Candidates:
         return confident & ~self._measured[prompts] & ~beaten.any(-1)
 
     def score(self, prompts: Tensor, iou: Tensor) -> None:
-        if not iou.isfinite().all():
-            raise WorkFailed("SAM gave NaN; check `segmentation.checkpoint`")
         # A prompt that is decoded again may round differently. Its first score stands.
-        self.iou[prompts] = torch.where(self.iou[prompts].isinf(), iou, self.iou[prompts])
+        self.iou[prompts] = torch.where(
+            self.iou[prompts].isinf(), iou.clamp(max=1e6), self.iou[prompts]
+        )
 
     def narrow(self, prompts: Tensor, inner: Tensor, outer: Tensor | None = None) -> None:
         """Note bounds on the boxes, except where the box itself is known."""
@@ -55,13 +54,12 @@ class Candidates:
         """Note measurements of the candidates `numbers`, and suppress again."""
         self.inner.view(-1, 4)[numbers] = boxes
         self.area.view(-1)[numbers] = area
-        self._measured.view(-1)[numbers] = True
+        self._measured.view(-1).index_fill_(0, numbers, True)
         passed = (stability >= self._settings.stability_threshold) & (area > 0)
         self._stable.view(-1)[numbers] = passed
-        if passed.any():
-            stable = self._stable.view(-1).nonzero()[:, 0]
-            boxes, scores = self.inner.view(-1, 4)[stable], self.iou.view(-1)[stable]
-            self.kept = stable[nms(boxes, scores, self._settings.overlap_threshold)]
+        stable = self._stable.view(-1).nonzero()[:, 0]
+        boxes, scores = self.inner.view(-1, 4)[stable], self.iou.view(-1)[stable]
+        self.kept = stable[nms(boxes, scores, self._settings.overlap_threshold)]
 
 
 def least_overlap(inner: Tensor, outer: Tensor, other: Tensor) -> Tensor:

@@ -17,7 +17,8 @@ TAPS = 3
 class Geometry(NamedTuple):
     """Along either axis; the canvas is square."""
 
-    taps: Tensor  # [pixels, TAPS]: the logits that each pixel averages
+    matrix: Tensor  # [pixels, logits]: both resizes in one
+    taps: Tensor  # [pixels, TAPS]: where its rows are not zero
     weights: Tensor  # [pixels, TAPS]
     owned: Tensor  # [2, grid]: a cell's first and last pixel that depends on that cell alone
     touched: Tensor  # [2, grid]: the first and last that depends on it at all
@@ -32,7 +33,8 @@ def plan_geometry(grid: int, canvas: int, device: torch.device) -> Geometry:
     pixels = torch.arange(canvas).expand(2, -1)
     owned = _extent(touches & (touches.sum(0) == 1), pixels).T
     touched = _extent(touches, pixels).T
-    return Geometry(*(part.contiguous().to(device) for part in (taps, weights, owned, touched)))
+    parts = (matrix[0].T, taps, weights, owned, touched)
+    return Geometry(*(part.contiguous().to(device) for part in parts))
 
 
 def to_pixels(geometry: Geometry, logits: Tensor) -> Tensor:
@@ -44,6 +46,8 @@ def to_pixels(geometry: Geometry, logits: Tensor) -> Tensor:
         )
         return rows.unflatten(1, x.shape[1:])
 
+    if logits.is_cuda:  # where multiplying by zeros is quicker than skipping them
+        return geometry.matrix @ (logits.float() @ geometry.matrix.T)
     wide = resize_rows(logits.permute(2, 0, 1))  # [x, masks, y]
     return resize_rows(wide.permute(2, 1, 0)).transpose(0, 1)
 
@@ -59,12 +63,12 @@ def box_around(marked: Tensor, spans: Tensor) -> Tensor:
 
 def inner_boxes(logits: Tensor, owned: Tensor) -> Tensor:
     """Boxes that lie inside those of the masks, from logits [..., n * n, 16] of any n x n cells."""
-    return box_around((logits.amin(-1) > 0).unflatten(-1, (owned.shape[1], -1)), owned)
+    return box_around((_positives(logits) == 16).unflatten(-1, (owned.shape[1], -1)), owned)
 
 
 def outer_boxes(logits: Tensor, touched: Tensor) -> Tensor:
     """Boxes that hold those of the masks, from the logits [..., N, 16] of all cells."""
-    return box_around((logits.amax(-1) > 0).unflatten(-1, (touched.shape[1], -1)), touched)
+    return box_around((_positives(logits) > 0).unflatten(-1, (touched.shape[1], -1)), touched)
 
 
 def measure(pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -74,6 +78,10 @@ def measure(pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     above = torch.empty_like(pixels)  # counting floats is several times faster than counting bools
     sure, area, unsure = (torch.gt(pixels, level, out=above).sum(2).sum(1) for level in (1, 0, -1))
     return torch.stack([across, down], -1).flatten(-2).float(), sure / unsure, area
+
+
+def _positives(logits: Tensor) -> Tensor:
+    return torch.gt(logits, 0, out=torch.empty_like(logits)) @ logits.new_ones(16)
 
 
 def _extent(marked: Tensor, spans: Tensor) -> Tensor:

@@ -6,9 +6,12 @@ from segment_anything.modeling import ImageEncoderViT
 from segment_anything.modeling.image_encoder import Attention, Block, get_rel_pos
 from torch import Tensor, nn
 
-from cube_ray.vision.kernels import linear
+from cube_ray.vision.kernels import compiled_if, linear
 
-CPU_QUERY_ROWS = 2  # rows of the grid whose position biases fit the cache together
+# A query's bias towards each row, and each column, of keys.
+BY_ROW, BY_COLUMN = "whyxc,ykc->whyxk", "whyxc,xkc->whyxk"
+FULL_GRID = 64  # smaller inputs are for trying things out, and not worth compiling for
+CPU_QUERY_ROWS = 4  # rows of the grid whose position biases fit the cache together
 
 
 def prepare_encoder(encoder: ImageEncoderViT, dtype: torch.dtype) -> None:
@@ -24,10 +27,12 @@ def prepare_encoder(encoder: ImageEncoderViT, dtype: torch.dtype) -> None:
 
 def encode_image(encoder: ImageEncoderViT, pixels: Tensor) -> Tensor:
     """Normalised pixels [3, size, size] to the embedding [256, grid, grid]."""
-    x = (encoder.patch_embed(pixels[None]) + encoder.pos_embed)[0].contiguous()
-    for block in encoder.blocks:
-        x = apply_block(block, x)
-    return encoder.neck(x.permute(2, 0, 1)[None])[0]
+    # cuDNN's default, TensorFloat-32, would make a GPU's masks differ from a CPU's.
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        x = (encoder.patch_embed(pixels[None]) + encoder.pos_embed)[0].contiguous()
+        for block in encoder.blocks:
+            x = compiled_if(x.is_cuda and len(x) == FULL_GRID, apply_block)(block, x)
+        return encoder.neck(x.permute(2, 0, 1)[None])[0]
 
 
 def apply_block(block: Block, x: Tensor) -> Tensor:
@@ -62,9 +67,10 @@ def _attend(attention: Attention, qkv: Tensor) -> Tensor:
     windows, side = qkv.shape[:2]
     # Each [windows, heads, side * side, channels].
     q, k, v = qkv.reshape(windows, side * side, 3, attention.num_heads, -1).permute(2, 0, 3, 1, 4)
-    by_position = q.unflatten(2, (side, side))
-    row_bias = torch.einsum("whyxc,ykc->whyxk", by_position, attention.rows).flatten(2, 3)
-    column_bias = torch.einsum("whyxc,xkc->whyxk", by_position, attention.columns).flatten(2, 3)
+    row_bias, column_bias = (
+        torch.einsum(product, q.unflatten(2, (side, side)), table).flatten(2, 3).contiguous()
+        for product, table in ((BY_ROW, attention.rows), (BY_COLUMN, attention.columns))
+    )
     step = CPU_QUERY_ROWS * side if q.is_cpu and windows == 1 else side * side
     parts = []
     for start in range(0, side * side, step):

@@ -20,6 +20,7 @@ from cube_ray.vision.sam.stream import (
     plan_normaliser,
     pool,
     project,
+    project_keys,
     scores,
 )
 
@@ -85,11 +86,11 @@ def tabulate(sam: Sam, embedding: Tensor, dtype: torch.dtype) -> ImageTables:
         return by_head(layer.weight @ x + layer.bias[:, None]).to(dtype)
 
     return ImageTables(
-        first_keys=plain(read1.k_proj, image + positions),
+        first_keys=by_head(read1.k_proj.weight @ centre(image + positions, 1)).to(dtype),
         first_values=plain(read1.v_proj, image),
         first_queries=plain(write1.q_proj, image + positions),
         first_norm=plan_normaliser(first.norm4, base0, nothing, [output1], dtype),
-        second_keys=project(read2.k_proj, base1, bias1 + positions, dtype),
+        second_keys=project_keys(read2.k_proj, base1, bias1 + positions, dtype),
         second_values=project(read2.v_proj, base1, bias1, dtype),
         second_queries=project(write2.q_proj, base1, bias1 + positions, dtype),
         second_norm=plan_normaliser(
@@ -99,7 +100,7 @@ def tabulate(sam: Sam, embedding: Tensor, dtype: torch.dtype) -> ImageTables:
             [centre(output1, 1) * first.norm4.weight, output2],
             dtype,
         ),
-        final_keys=project(read3.k_proj, base2, bias2 + positions, dtype),
+        final_keys=project_keys(read3.k_proj, base2, bias2 + positions, dtype),
         final_values=project(read3.v_proj, base2, bias2, dtype),
         base=base2,
         bias=bias2,
@@ -129,7 +130,7 @@ def first_layer(
     pooled = attention.transpose(0, 1).flatten(1, 2) @ tables.first_values.mT
     tokens = _absorb(layer, tokens, pooled.unflatten(1, (len(prompts), -1)).transpose(0, 1))
 
-    logits = against_table(_probes(write.k_proj, tokens + prompts), tables.first_queries)
+    logits = against_table(_keys(write, tokens + prompts), tables.first_queries)
     values = _split_heads(write.v_proj(tokens))
     stream = append(None, logits.softmax(2), _vectors(write, values), tables.first_norm.constant)
     return tokens, normalise(stream, tables.first_norm, [values]), values
@@ -150,7 +151,7 @@ def second_layer(
     )
     tokens = _absorb(layer, tokens, pool(stream, tables.second_values, attention))
 
-    logits = scores(stream, tables.second_queries, _probes(write.k_proj, tokens + prompts))
+    logits = scores(stream, tables.second_queries, _keys(write, tokens + prompts))
     values = _split_heads(write.v_proj(tokens))
     stream = append(stream, logits.softmax(2), _vectors(write, values), tables.second_norm.constant)
     return tokens, normalise(stream, tables.second_norm, [first_values, values])
@@ -183,6 +184,11 @@ def _probes(layer: nn.Linear, tokens: Tensor) -> Tensor:
     """The tokens' side of an attention score, with the 1 / sqrt(D) already in it."""
     probes = _split_heads(layer(tokens))
     return probes / probes.shape[-1] ** 0.5
+
+
+def _keys(attention: Attention, tokens: Tensor) -> Tensor:
+    """Less what all tokens have in common, for the reason given in `project_keys`."""
+    return centre(_probes(attention.k_proj, tokens), 2)
 
 
 def _vectors(attention: Attention, values: Tensor) -> Tensor:

@@ -11,10 +11,12 @@ from torch import Tensor
 
 from cube_ray.config import Segmentation
 from cube_ray.devices import best_device, choose_dtype
+from cube_ray.errors import WorkFailed
+from cube_ray.vision.kernels import compiled_if
 from cube_ray.vision.painting import CANVAS
 from cube_ray.vision.sam.candidates import MASKS_A_PROMPT, Candidates
 from cube_ray.vision.sam.geometry import inner_boxes, measure, outer_boxes, plan_geometry, to_pixels
-from cube_ray.vision.sam.image_encoder import encode_image, prepare_encoder
+from cube_ray.vision.sam.image_encoder import FULL_GRID, encode_image, prepare_encoder
 from cube_ray.vision.sam.mask_decoder import Decoded, ImageTables, decode, point_tokens, tabulate
 from cube_ray.vision.sam.upscaling import Upscaler, as_pictures, plan_upscaler, upscale
 from cube_ray.vision.sam.weights import PATCH, load_sam
@@ -31,11 +33,11 @@ class BatchSizes(NamedTuple):
 def batch_sizes(device: torch.device, cells: int) -> BatchSizes:
     """What fits a processor's cache, or a GPU's free memory."""
     if device.type != "cuda":
-        return BatchSizes(decode=16 * 4096 // max(cells, 1024), upscale=4096 // cells, measure=2)
+        return BatchSizes(decode=8 * 4096 // max(cells, 1024), upscale=4096 // cells, measure=2)
     fitting = torch.cuda.mem_get_info(device)[0] // (6000 * max(cells, 1024))  # bytes a cell
     # A power of two and a ceiling, so that one kind of card always rounds in the same way.
     prompts = min(1024, 1 << max(2, fitting.bit_length() - 1))
-    return BatchSizes(decode=prompts, upscale=prompts // 4, measure=prompts)
+    return BatchSizes(decode=prompts, upscale=max(1, prompts // 16), measure=prompts)
 
 
 class Segmenter:
@@ -51,12 +53,15 @@ class Segmenter:
         points = torch.from_numpy(build_point_grid(settings.points_per_side) * size)
         self._prompts = point_tokens(sam, points.to(device))
         # Scattered prompts soon find the masks that rule most of the others out.
-        self._order = torch.randperm(len(points), generator=torch.Generator().manual_seed(0))
+        order = torch.randperm(len(points), generator=torch.Generator().manual_seed(0))
+        self._order = order.to(device)
         self._geometry = plan_geometry(grid, CANVAS, device)
         lines = torch.linspace(0, grid - 1, min(LATTICE, grid)).round().long().to(device)
         self._lattice = (lines[:, None] * grid + lines).flatten()
         self._lattice_owned = self._geometry.owned[:, lines]
         self._sizes = batch_sizes(device, grid * grid)
+        # Compiling pays on a GPU alone, and takes about a minute. Only whole batches are compiled.
+        self._compiles = device.type == "cuda" and grid == FULL_GRID
 
     @classmethod
     def load(cls, settings: Segmentation) -> "Segmenter":
@@ -80,44 +85,40 @@ class Segmenter:
     def label(self, embedding: Tensor) -> np.ndarray:
         tables = tabulate(self._sam, embedding, self.dtype)
         upscaler = plan_upscaler(self._sam.mask_decoder, tables, self.dtype)
-        candidates = Candidates(len(self._order), CANVAS, self.settings)
+        candidates = Candidates(len(self._order), CANVAS, self.settings, self.device)
         # A mask that ruled others out may itself be displaced, which reopens their case.
         while len(pending := self._order[candidates.undecided(self._order).any(1)]):
             for prompts in pending.split(self._sizes.decode):
                 self._examine(prompts, self._decode(tables, prompts), upscaler, candidates)
+            if candidates.iou.isnan().any():
+                raise WorkFailed("SAM gave NaN; check `segmentation.checkpoint`")
         return self._draw(tables, upscaler, candidates).cpu().numpy().astype(np.uint16)
-
-    def _decode(self, tables: ImageTables, prompts: Tensor) -> Decoded:
-        return decode(self._sam.mask_decoder, tables, self._prompts[prompts.to(self.device)])
 
     def _examine(
         self, prompts: Tensor, decoded: Decoded, upscaler: Upscaler, candidates: Candidates
     ) -> None:
-        """Look at the masks of `prompts` ever more closely, for as long as they are undecided."""
-        on_lattice = inner_boxes(upscale(upscaler, decoded, self._lattice), self._lattice_owned)
-        candidates.score(prompts, decoded.iou.cpu())
-        candidates.narrow(prompts, on_lattice.cpu())
+        """Look at the masks of `prompts` ever more closely, for as long as they are undecided.
+
+        The host waits for the device only between these steps, to learn how many go on.
+        """
+        on_lattice = upscale(upscaler, decoded, self._lattice)
+        candidates.score(prompts, decoded.iou)
+        candidates.narrow(prompts, inner_boxes(on_lattice, self._lattice_owned))
 
         places = candidates.undecided(prompts).any(1).nonzero()[:, 0]
         if not len(places):
             return
         prompts, logits = prompts[places], self._upscale(upscaler, decoded, places)
         inner = inner_boxes(logits, self._geometry.owned)
-        candidates.narrow(prompts, inner.cpu(), outer_boxes(logits, self._geometry.touched).cpu())
+        candidates.narrow(prompts, inner, outer_boxes(logits, self._geometry.touched))
 
         places, masks = candidates.undecided(prompts).nonzero().T
-        if len(places):
-            chosen = (places * MASKS_A_PROMPT + masks).to(self.device).split(self._sizes.measure)
-            parts = [measure(self._to_pixels(logits.flatten(0, 1)[some])) for some in chosen]
-            measured = (torch.cat(column).cpu() for column in zip(*parts, strict=True))
-            candidates.record(prompts[places] * MASKS_A_PROMPT + masks, *measured)
-
-    def _upscale(self, upscaler: Upscaler, decoded: Decoded, places: Tensor) -> Tensor:
-        batches = places.to(self.device).split(self._sizes.upscale)
-        return torch.cat([upscale(upscaler, decoded.select(batch)) for batch in batches])
-
-    def _to_pixels(self, logits: Tensor) -> Tensor:
-        return to_pixels(self._geometry, as_pictures(logits))
+        if not len(places):
+            return
+        batches = logits[places, masks].split(self._sizes.measure)
+        parts = [measure(self._to_pixels(batch)) for batch in batches]
+        measured = map(torch.cat, zip(*parts, strict=True))
+        candidates.record(prompts[places] * MASKS_A_PROMPT + masks, *measured)
 
     def _draw(self, tables: ImageTables, upscaler: Upscaler, candidates: Candidates) -> Tensor:
         """Paint the kept masks, largest first. Decoding them again is cheaper than keeping all."""
@@ -126,9 +127,23 @@ class Segmenter:
         labels = torch.zeros(CANVAS, CANVAS, dtype=torch.int32, device=self.device)
         for start in range(0, len(kept), self._sizes.decode):
             numbers = kept[start : start + self._sizes.decode]
-            places = torch.arange(len(numbers))
+            places = torch.arange(len(numbers), dtype=torch.int32, device=self.device)
             decoded = self._decode(tables, numbers // MASKS_A_PROMPT)
             logits = self._upscale(upscaler, decoded, places)[places, numbers % MASKS_A_PROMPT]
-            ranks = (start + 1 + places).to(self.device, torch.int32)[:, None, None]
-            labels = labels.maximum(((self._to_pixels(logits) > 0) * ranks).amax(0))
+            ranked = (self._to_pixels(logits) > 0) * (start + 1 + places)[:, None, None]
+            labels = labels.maximum(ranked.amax(0))
         return labels
+
+    def _decode(self, tables: ImageTables, prompts: Tensor) -> Decoded:
+        run = compiled_if(self._compiles and len(prompts) == self._sizes.decode, decode)
+        return run(self._sam.mask_decoder, tables, self._prompts[prompts])
+
+    def _upscale(self, upscaler: Upscaler, decoded: Decoded, places: Tensor) -> Tensor:
+        logits = []
+        for batch in places.split(self._sizes.upscale):
+            run = compiled_if(self._compiles and len(batch) == self._sizes.upscale, upscale)
+            logits.append(run(upscaler, decoded.select(batch)))
+        return torch.cat(logits)
+
+    def _to_pixels(self, logits: Tensor) -> Tensor:
+        return to_pixels(self._geometry, as_pictures(logits))

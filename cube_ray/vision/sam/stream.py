@@ -46,6 +46,15 @@ def project(layer: nn.Linear, base: Tensor, bias: Tensor, dtype: torch.dtype) ->
     )
 
 
+def project_keys(layer: nn.Linear, base: Tensor, bias: Tensor, dtype: torch.dtype) -> Projection:
+    """`project`, less what all cells have in common, which a softmax over cells ignores.
+
+    SAM's scores carry an offset of several thousand. Left in, it would use up all of bfloat16.
+    """
+    of_bias = by_head(layer.weight @ centre(bias, 1)).to(dtype)
+    return Projection(by_head(layer.weight), by_head(layer.weight @ base).to(dtype), of_bias)
+
+
 def by_head(rows: Tensor) -> Tensor:
     return rows.unflatten(0, (HEADS, -1))
 

@@ -49,7 +49,9 @@ def upscale(upscaler: Upscaler, decoded: Decoded, cells: Tensor | slice = slice(
     x.baddbmm_(weights[..., cells].mT, (basis @ upscaler.first).to(x.dtype))
     x = F.layer_norm(x.view(-1, 64), (64,), upscaler.gain, upscaler.shift, upscaler.eps)
     x = linear(F.gelu(x), upscaler.second, upscaler.second_bias, "gelu")
-    logits = decoded.readouts.to(x.dtype) @ x.view(len(weights), -1, 32).mT
+    x, readouts = x.view(len(weights), -1, 32), decoded.readouts.to(x.dtype)
+    # One product, in the order that each library takes without copying x.
+    logits = (x @ readouts.mT).mT if x.is_cpu and x.itemsize == 2 else readouts @ x.mT
     return logits.unflatten(2, (-1, 16))
 
 

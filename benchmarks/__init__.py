@@ -1,0 +1,1 @@
+"""cube-ray against the stock libraries, side by side. See docs/performance.md."""

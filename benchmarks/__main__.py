@@ -1,0 +1,74 @@
+"""python -m benchmarks [STAGE ...]"""
+
+import tempfile
+from pathlib import Path
+from typing import Literal
+
+import cyclopts
+import torch
+
+from benchmarks.decoding import compare_decoding, simulate_study
+from benchmarks.embedding import compare_embedding
+from benchmarks.measuring import CORES, DEVICE, IMAGE_WORKERS, ON_GPU
+from benchmarks.photographs import choose_photographs
+from benchmarks.segmenting import compare_segmenting
+from cube_ray.cli.options import Overrides
+from cube_ray.config import Segmentation, build_settings
+from cube_ray.devices import choose_dtype, describe
+
+Stage = Literal["sam", "encoder", "decoder", "ablation"]
+VARIANTS = {"decoder": ["image"], "ablation": ["image", "grey", "colour"]}
+
+
+def benchmark(
+    *stages: Stage,
+    photographs: Path | None = None,
+    sam_images: int = 64 if ON_GPU else 4 * CORES,
+    stock_sam_images: int = 8 if ON_GPU else IMAGE_WORKERS,
+    overrides: Overrides = None,
+    encoder: tuple[str, ...] = ("RN50",),
+    encoder_images: int = 2048 if ON_GPU else 160 * CORES,
+    random_weights: bool = False,
+    epochs: int = 50,
+    seeds: int = 3 if ON_GPU else 1,
+    ray: bool = True,
+) -> None:
+    """Time cube-ray and the stock libraries side by side. Default: every stage.
+
+    Parameters
+    ----------
+    photographs
+        A folder of images. Default: crops of those that come with scikit-image.
+    overrides
+        A segmentation setting, such as `model=vit_h`. The model is vit_b unless set.
+    random_weights
+        Give the encoders random weights, and download none.
+    ray
+        Also time the commands that users call.
+    """
+    stages = stages or ("sam", "encoder", "decoder", "ablation")
+    made_on = describe(DEVICE, choose_dtype("auto", DEVICE))
+    print(
+        f"{made_on['device']}, {CORES} cores, auto is {made_on['precision']}, torch {torch.__version__}"
+    )
+    with tempfile.TemporaryDirectory(prefix="cube-ray-benchmark-") as temporary:
+        folder = Path(temporary)
+        if "sam" in stages:
+            settings = build_settings(Segmentation, {"model": "vit_b"}, overrides or ())
+            images = choose_photographs(photographs, sam_images, folder / "to-segment")
+            for comparison in compare_segmenting(settings, images, stock_sam_images, folder, ray):
+                print(comparison, flush=True)
+        if "encoder" in stages:
+            images = choose_photographs(photographs, encoder_images, folder / "to-embed")
+            for name in encoder:
+                print(
+                    compare_embedding(name, images, folder / name, random_weights, ray), flush=True
+                )
+        if grids := [VARIANTS[stage] for stage in stages if stage in VARIANTS]:
+            study = simulate_study(folder / "decoding")
+            for variants in grids:
+                print(compare_decoding(study, variants, epochs, seeds, ray), flush=True)
+
+
+if __name__ == "__main__":
+    cyclopts.run(benchmark)

@@ -1,0 +1,48 @@
+"""Made-up studies, in the files that users have."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+
+@dataclass(frozen=True)
+class Scratch:
+    folder: Path
+    images: Path
+
+    def config(self, store: str, colours: str | None = None, **settings: Any) -> Path:
+        """A study of the recordings in `eeg`, with a store of its own."""
+        dataset = {"recordings": "eeg", "images": str(self.images), "colours": colours}
+        study = {"store": store, "datasets": {"simulated": dataset}}
+        study |= {"experiments": ["objects"], "protocols": ["intra"]} | settings
+        config = self.folder / f"{store}.yaml"
+        config.write_text(json.dumps(study))
+        return config
+
+
+def write_recordings(
+    folder: Path,
+    images: Sequence[str],
+    test: int,
+    shape: tuple[int, int],
+    planted: np.ndarray | None = None,
+) -> np.ndarray:
+    """One participant in the authors' container: noise, plus `planted`. The first rows are tests."""
+    signals = np.random.default_rng(0).standard_normal((len(images), *shape), np.float32)
+    signals = (signals if planted is None else signals + planted).astype(np.float16)
+    (folder / "sub-01").mkdir(parents=True)
+    for split, rows in {"test": slice(test), "train": slice(test, None)}.items():
+        content = {
+            "eeg": signals[rows, None],
+            "img": np.array(images[rows])[:, None],
+            "ch_names": [f"E{number}" for number in range(shape[0])],
+            "times": np.arange(shape[1]) / 250,
+            "simulated": True,
+        }
+        torch.save(content, folder / "sub-01" / f"{split}.pt", pickle_protocol=5)
+    return signals

@@ -1,0 +1,69 @@
+"""docs/configuration.md, made from the settings' models."""
+
+from pathlib import Path
+from typing import Literal, get_args, get_origin
+
+from cube_ray.config import Dataset, Embedding, Encoder, Segmentation, Study, Training
+from cube_ray.config.study import Headline, TimeCourse
+
+PAGE = Path(__file__).parents[2] / "docs/configuration.md"
+GROUPS = {
+    "datasets.NAME": Dataset,
+    "encoders": Encoder,
+    "headline": Headline,
+    "segmentation": Segmentation,
+    "embedding": Embedding,
+    "training": Training,
+    "time": TimeCourse,
+}
+INTRODUCTION = """\
+<!-- Written by `python -m tests.config.manual`. -->
+# Configuration
+
+A study is a YAML file. Relative paths start at that file, and those given with `--set` at the
+working directory. An unknown or repeated key is an error. A grid may have up to 200,000 rows of
+results for each data set.
+
+```yaml
+datasets:
+  mine: {recordings: epochs, images: stimuli}
+encoders:
+  - RN50
+  - ViT-H-14:laion2b_s32b_b79k
+  - {name: tuned, architecture: ViT-B-32, weights: openai, checkpoint: tuned.safetensors}
+segmentation: {checkpoint: sam_vit_h_4b8939.pth}
+```
+"""
+DEFAULTS_ON_LOADING = {(Study, "name"): "the file's name", (Study, "store"): "`store`"}
+DEFAULTS_ON_LOADING[Encoder, "name"] = ""
+
+
+def choices(annotation):
+    if get_origin(annotation) is Literal:
+        return [f"`{choice}`" for choice in get_args(annotation)]
+    return [choice for part in get_args(annotation) for choice in choices(part)]
+
+
+def table(model):
+    lines = ["| setting | default | meaning |", "|---|---|---|"]
+    for name, field in model.model_fields.items():
+        if field.annotation in GROUPS.values():
+            continue
+        value = list(field.default) if isinstance(field.default, tuple) else field.default
+        default = "" if value is None else f"`{value}`".replace("'", "")
+        default = DEFAULTS_ON_LOADING.get(
+            (model, name), "required" if field.is_required() else default
+        )
+        allowed = ", ".join(choices(field.annotation))
+        meaning = field.description + (f" Choices: {allowed}." if allowed else "")
+        lines.append(f"| `{name}` | {default} | {meaning} |")
+    return "\n".join(lines) + "\n"
+
+
+def render():
+    groups = [f"## `{name}`\n\n{table(model)}" for name, model in GROUPS.items()]
+    return "\n".join([INTRODUCTION, table(Study), *groups])
+
+
+if __name__ == "__main__":
+    PAGE.write_text(render())
