@@ -48,9 +48,8 @@ def benchmark(
     """
     stages = stages or ("sam", "encoder", "decoder", "ablation")
     made_on = describe(DEVICE, choose_dtype("auto", DEVICE))
-    print(
-        f"{made_on['device']}, {CORES} cores, auto is {made_on['precision']}, torch {torch.__version__}"
-    )
+    print(f"{made_on['device']}, {CORES} cores, torch {torch.__version__}", end="; ")
+    print(f"`auto` is {made_on['precision']}")
     with tempfile.TemporaryDirectory(prefix="cube-ray-benchmark-") as temporary:
         folder = Path(temporary)
         if "sam" in stages:

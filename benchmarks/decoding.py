@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -55,15 +56,15 @@ def simulate_study(folder: Path) -> Scratch:
 def compare_decoding(
     scratch: Scratch, variants: Sequence[str], epochs: int, seeds: int, ray: bool
 ) -> Comparison:
-    settings = {"encoders": ["RN50"], "variants": variants, "seeds": list(range(seeds))}
-    settings |= {"training": {"epochs": epochs}, "colours": "colours"}
+    settings: dict[str, Any] = {"encoders": ["RN50"], "variants": variants, "colours": "colours"}
+    settings |= {"training": {"epochs": epochs}, "seeds": list(range(seeds))}
     baseline = side_by_side([partial(_stock, scratch.folder, variants, epochs, seeds)])
-    config = scratch.config(f"direct{len(variants)}", **settings)  # type: ignore[arg-type]
+    config = scratch.config(f"direct{len(variants)}", **settings)
     plan = _plan_with_embeddings(config)
     direct = side_by_side([partial(_ours, config)])
     whole = None
     if ray:
-        config = scratch.config(f"command{len(variants)}", **settings)  # type: ignore[arg-type]
+        config = scratch.config(f"command{len(variants)}", **settings)
         plan = _plan_with_embeddings(config)
         whole = command("run", str(config))
 
@@ -119,11 +120,8 @@ def _ours(config: Path) -> Callable[[], None]:
     plan = make_plan(load_study(config))
     runner = TrialRunner(plan.study, plan.materials)
     if ON_GPU:
-        like = {"device": DEVICE, "dtype": choose_dtype("auto", DEVICE)}
-        signals, targets = (
-            torch.randn(1024, *SHAPE).to(**like),
-            torch.randn(3, 1024, WIDTH).to(**like),
-        )  # type: ignore[call-overload]
+        like = torch.empty(0, device=DEVICE, dtype=choose_dtype("auto", DEVICE))
+        signals, targets = torch.randn(1024, *SHAPE).to(like), torch.randn(3, 1024, WIDTH).to(like)
         data = TrainingSet(signals, torch.arange(1024, device=DEVICE), targets, None)
         list(Trainer(data, Training(epochs=2), (0, 0)).epochs())
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import open_clip
@@ -38,7 +39,7 @@ def compare_embedding(
     encoder = _choose_weights(name, folder, random_weights)
     write_recordings(folder / "eeg", [image.name for image in images], test=2, shape=(2, 4))
     scratch = Scratch(folder, Path(images[0].location).parent)
-    settings = {"encoders": [encoder.model_dump()], "variants": ["grey", "colour"]}
+    settings: dict[str, Any] = {"encoders": [encoder.model_dump()], "variants": ["grey", "colour"]}
     config = scratch.config("direct", training={"epochs": 1}, **settings)
     plan = _plan_with_segments(config)
     for image in images:

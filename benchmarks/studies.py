@@ -32,7 +32,7 @@ def write_recordings(
     shape: tuple[int, int],
     planted: np.ndarray | None = None,
 ) -> np.ndarray:
-    """One participant in the authors' container: noise, plus `planted`. The first rows are tests."""
+    """One participant in the authors' container: noise, plus `planted`. Test rows come first."""
     signals = np.random.default_rng(0).standard_normal((len(images), *shape), np.float32)
     signals = (signals if planted is None else signals + planted).astype(np.float16)
     (folder / "sub-01").mkdir(parents=True)

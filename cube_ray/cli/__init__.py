@@ -1,7 +1,7 @@
 """The command line. Commands import what they need as they run, so help and errors are quick."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError
 
@@ -14,7 +14,8 @@ from cube_ray.errors import InputError, WorkFailed
 WORK_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 app = App(name="cube-ray", help="Decode objects and colours from EEG and MEG by the CUBE method.")
-for position, command in enumerate((demo, fetch, plan, run, report, predict, segment, embed)):
+commands: list[Callable] = [demo, fetch, plan, run, report, predict, segment, embed]
+for position, command in enumerate(commands):
     app.command(command, sort_key=position)
 
 

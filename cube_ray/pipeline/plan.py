@@ -60,7 +60,7 @@ class Plan:
 
 def make_plan(study: Study) -> Plan:
     cohorts = _survey_all(study)
-    conditions = {}
+    conditions: dict[Condition, tuple[Cell, ...]] = {}
     for name, cohort in cohorts.items():
         conditions |= grid.expand(study, name, cohort)
     store = Store(study.store)

@@ -72,7 +72,7 @@ def _tune(
         ),
     ).fit()
     failures = {}
-    for result in results:
+    for result in map(results.__getitem__, range(len(results))):
         metrics = result.metrics or {}
         if metrics.get("damage"):
             raise Damaged(metrics["failure"])

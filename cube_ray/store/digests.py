@@ -27,7 +27,7 @@ def digest_of_file(location: str) -> str:
 
 
 def recall(folder: str) -> dict[File, str]:
-    known = {}
+    known: dict[File, str] = {}
     for memo in files.list_files(folder):
         content = pa.BufferReader(files.read_bytes(memo.location))
         try:

@@ -52,7 +52,8 @@ class Store:
             return "new or changed images"
         records = map(read_record if isinstance(work, Unit) else _table_record, siblings[:20])
         changes = [differences(record["inputs"], work.inputs) for record in records if record]
-        return ", ".join(min(changes, key=len)) if changes else "new"
+        fewest = min(changes, key=len, default=["new"])
+        return ", ".join(fewest)
 
     def _locate(self, kind: str, name: str, key: str, suffix: str) -> str:
         # The name is for people. Work is found by its key, whatever another study called it.

@@ -4,7 +4,6 @@ import posixpath
 from typing import Any
 
 import open_clip
-from torch import nn
 
 from cube_ray.config import Encoder
 from cube_ray.config.base import nearest
@@ -12,7 +11,7 @@ from cube_ray.errors import InputError
 from cube_ray.vision.hub import download
 
 
-def load_clip(encoder: Encoder) -> nn.Module:
+def load_clip(encoder: Encoder) -> open_clip.CLIP:
     recipe = _pretraining(encoder)
     checkpoint = encoder.checkpoint or _download(recipe)
     try:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 import torch.nn.functional as F
+from open_clip import CLIP
 from open_clip.modified_resnet import ModifiedResNet
-from torch import nn
 
 from cube_ray.config import Encoder
 from cube_ray.config.base import Precision
@@ -20,7 +20,7 @@ BATCH_SIZES = {"cpu": 8, "cuda": 64}
 class ImageEncoder:
     """The image tower of an OpenCLIP model, which it takes over and alters."""
 
-    def __init__(self, model: nn.Module, precision: Precision, device: torch.device) -> None:
+    def __init__(self, model: CLIP, precision: Precision, device: torch.device) -> None:
         self.device, self.dtype = device, choose_dtype(precision, device)
         self.batch_size = BATCH_SIZES[device.type]
         preprocessing = model.visual.preprocess_cfg

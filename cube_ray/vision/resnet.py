@@ -1,5 +1,7 @@
 """CLIP's ResNet for inference: the stock function in fewer passes over memory."""
 
+from typing import Any
+
 import torch
 from open_clip.modified_resnet import AttentionPool2d, Bottleneck, ModifiedResNet
 from torch import Tensor, nn
@@ -50,6 +52,6 @@ def attend_from_mean(pool: AttentionPool2d, features: Tensor) -> Tensor:
     return pool.c_proj(values.flatten(1) + pool.v_proj.bias)
 
 
-def _folded(stock: ModifiedResNet | Bottleneck) -> nn.ModuleList:
+def _folded(stock: ModifiedResNet | Bottleneck) -> Any:
     pairs = ((stock.conv1, stock.bn1), (stock.conv2, stock.bn2), (stock.conv3, stock.bn3))
     return nn.ModuleList(fuse_conv_bn_eval(*pair) for pair in pairs)

@@ -1,4 +1,4 @@
-"""SAM as its documentation shows it: the oracle for our label maps, and the benchmark's baseline."""
+"""SAM as its documentation shows it: the oracle, and the benchmark's baseline."""
 
 import numpy as np
 from segment_anything import SamAutomaticMaskGenerator
