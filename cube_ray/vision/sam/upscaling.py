@@ -14,6 +14,7 @@ from torch import Tensor
 
 from cube_ray.vision.kernels import linear
 from cube_ray.vision.sam.mask_decoder import Decoded, ImageTables
+from cube_ray.vision.sam.stream import centre
 
 
 class Upscaler(NamedTuple):
@@ -29,11 +30,12 @@ class Upscaler(NamedTuple):
 
 def plan_upscaler(decoder: MaskDecoder, tables: ImageTables, dtype: torch.dtype) -> Upscaler:
     first, norm, _, second, _ = decoder.output_upscaling
-    matrix = first.weight.permute(0, 2, 3, 1).flatten(1)
+    # Centred here, once, the norm that follows has no mean to remove.
+    matrix, bias = centre(first.weight.permute(0, 2, 3, 1), -1).flatten(1), centre(first.bias, 0)
     return Upscaler(
         first=matrix,
         first_of_base=(tables.base.T @ matrix).to(dtype),
-        first_of_bias=(tables.bias[:, 0] @ matrix + first.bias.repeat(4)).to(dtype),
+        first_of_bias=(tables.bias[:, 0] @ matrix + bias.repeat(4)).to(dtype),
         gain=norm.weight.to(dtype),
         shift=norm.bias.to(dtype),
         eps=norm.eps,
@@ -47,7 +49,10 @@ def upscale(upscaler: Upscaler, decoded: Decoded, cells: Tensor | slice = slice(
     scale, weights, basis = decoded.stream
     x = torch.addcmul(upscaler.first_of_bias, scale[..., cells].mT, upscaler.first_of_base[cells])
     x.baddbmm_(weights[..., cells].mT, (basis @ upscaler.first).to(x.dtype))
-    x = F.layer_norm(x.view(-1, 64), (64,), upscaler.gain, upscaler.shift, upscaler.eps)
+    x = x.view(-1, 64)
+    variance = torch.linalg.vector_norm(x, dim=1, keepdim=True).float().square() / 64
+    x.mul_((variance + upscaler.eps).rsqrt().to(x.dtype))
+    torch.addcmul(upscaler.shift, x, upscaler.gain, out=x)
     x = linear(F.gelu(x), upscaler.second, upscaler.second_bias, "gelu")
     x, readouts = x.view(len(weights), -1, 32), decoded.readouts.to(x.dtype)
     # One product, in the order that each library takes without copying x.
