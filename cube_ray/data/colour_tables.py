@@ -16,6 +16,7 @@ from cube_ray.errors import InputError
 
 MOST_TITLE_ROWS = 20
 EMPTY = {"", "na", "n/a", "nan", "#n/a"}
+FLAGS = {"0", "1", "0.0", "1.0", "true", "false", "yes", "no", "y", "n", "x"}
 SYNONYMS = {
     "gray": "grey",
     **dict.fromkeys(("file", "filename", "file name", "image name", "image path", "img"), "image"),
@@ -47,6 +48,7 @@ def read_colour_table(content: bytes, source: str) -> dict[str, Label]:
                 f"{source} has no column `rater`. Give that name to the one that says who "
                 f"answered; if each line is a whole answer, remove {', '.join(sorted(others))}."
             )
+        _check_other_columns(columns, lines, source)
         return _from_names(lines)
     raise InputError(
         f"{source} has no column for {', '.join(each for each in COLOURS if each not in columns)}. "
@@ -140,6 +142,25 @@ def _from_marks(lines: list[Line]) -> dict[str, Label]:
                 )
             chosen |= {colour} if mark else set()
     return _tally(answers)
+
+
+def _check_other_columns(columns: list[str], lines: list[Line], source: str) -> None:
+    """Beside `colour` they are ignored, so they must not be part of the answer."""
+    for column in sorted(set(columns) - {"image", "rater", "colour", ""}):
+        words = {_word(cells[column]) for _, cells in lines} - EMPTY
+        if words and words <= set(COLOURS):
+            raise InputError(
+                f"{source} also has colours in the column `{column}`. Move them into `colour`, "
+                "as in `red white`, or remove the column if they are not answers."
+            )
+        within_answer = defaultdict(set)
+        for _, cells in lines:
+            within_answer[cells["image"], cells["rater"]].add(_word(cells[column]))
+        if words <= FLAGS and any(len(each) > 1 for each in within_answer.values()):
+            raise InputError(
+                f"{source}: the column `{column}` seems to say which colours were chosen, but "
+                "every line counts as chosen. Keep only those lines, and remove the column."
+            )
 
 
 def _from_names(lines: list[Line]) -> dict[str, Label]:

@@ -58,7 +58,7 @@ def read_column(metadata: pd.DataFrame | None, name: str) -> list[str | None] | 
 
 
 def _text(cell: object) -> str | None:
-    if pd.isna(cell):
+    if pd.api.types.is_scalar(cell) and pd.isna(cell):
         return None
     if isinstance(cell, float) and cell.is_integer():  # one empty cell makes a column float
         cell = int(cell)

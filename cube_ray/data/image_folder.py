@@ -41,15 +41,16 @@ class ImageFolder:
                 f"{self.location} lacks {len(missing):,} of the images in {source}: "
                 f"{some(missing)}. Add them, or correct `images`."
             )
-        first_reference: dict[str, str] = {}
+        earlier: dict[str, list[str]] = defaultdict(list)
         for reference, names in found.items():
             if len(names) > 1:
                 problems.add(self.ambiguity(reference))
             elif names:
-                other = first_reference.setdefault(names[0], reference)
-                if other != reference and not _could_be_one(other, reference):
+                others = [each for each in earlier[names[0]] if not _could_be_one(each, reference)]
+                earlier[names[0]].append(reference)
+                if others:
                     problems.add(
-                        f"`{other}` and `{reference}` both fit only {self._path(names[0])}. "
+                        f"`{others[0]}` and `{reference}` both fit only {self._path(names[0])}. "
                         "Keep the images in their folders, or write both the same way."
                     )
         problems.raise_any()
@@ -126,4 +127,4 @@ def _ends_with(folder: str, end: str) -> bool:
 
 def _could_be_one(first: str, second: str) -> bool:
     folders = sorted((posixpath.dirname(_fold(each)) for each in (first, second)), key=len)
-    return _ends_with(folders[1], folders[0]) or is_things_path(_fold(first))
+    return _ends_with(folders[1], folders[0])

@@ -18,6 +18,11 @@ _FILE_NAMES: dict[Layout, str] = {
     "epochs": r"(.*[-_])?epo(-\d+)?\.fif(\.gz)?",
 }
 _BIDS_NAME = re.compile(r"(?<![a-z0-9])sub-[a-z0-9]+", re.IGNORECASE)
+# `sub-ctrl-01` is not a BIDS name: what follows `sub-ctrl` may number people, or one person's runs.
+_NUMBERED_NAME = re.compile(r"(sub-[a-z]+(?=[-_])|sub-[a-z0-9]+(?=-))[-_]\d+", re.IGNORECASE)
+_SESSION_FOLDERS = re.compile(
+    r"^(((run|ses|session|block|day)[-_ ]?\d+|train|training|test|testing)/)+", re.IGNORECASE
+)
 _NOT_A_NAME = re.compile(
     r"(^|[-_])(epo(-\d+)?\.fif.*|(run|ses|session|block|part|split|day)[-_]?\d+"
     r"|(train|training|test)(?=[-_]))",
@@ -49,6 +54,14 @@ def find_recordings(location: str) -> tuple[Layout, dict[str, list[File]]]:
     participants = defaultdict(list)
     for path, file in files.items():
         participants[re.sub(r"[^\w.+-]", "_", names[path])].append(file)
+    spellings: dict[str, str] = {}
+    for name in participants:
+        other = spellings.setdefault(re.sub(r"(?<!\d)0+(?=\d)", "", name.casefold()), name)
+        if other != name:
+            raise InputError(
+                f"Cannot tell whether {other} and {name} in {location} are one participant or "
+                "two. Spell one person's name the same way in all their files."
+            )
     return layout, dict(sorted(participants.items()))
 
 
@@ -85,19 +98,28 @@ def _name_by_folder(files: dict[str, File], layout: Layout) -> dict[str, str]:
 
 def _name_epochs(files: dict[str, File]) -> dict[str, str]:
     names = {}
-    stems_in_folder = defaultdict(set)
+    stems_in_folder, numbered = defaultdict(set), defaultdict(set)
     for path, file in files.items():
         own_folder = posixpath.basename(posixpath.dirname(file.location))
         stem = _NOT_A_NAME.sub("", file.name).strip("-_")
+        below_sessions = _SESSION_FOLDERS.sub("", path)
         if things := re.fullmatch(r"preprocessed_P(\d+)", stem):
             names[path] = f"sub-{int(things[1]):02}"
         elif labels := _BIDS_NAME.findall(f"{own_folder}/{path}"):
             names[path] = labels[-1]
-        elif "/" in path:
-            names[path] = path.partition("/")[0]
+            for match in _NUMBERED_NAME.finditer(f"{own_folder}/{path}"):
+                numbered[match[1]].add(match[0])
+        elif "/" in below_sessions:
+            names[path] = below_sessions.partition("/")[0]
             stems_in_folder[names[path]].add(stem)
         else:
-            names[path] = stem or own_folder
+            names[path] = stem or posixpath.basename(file.location.removesuffix(f"/{path}"))
+    for longer in numbered.values():
+        if len(longer) > 1:
+            raise InputError(
+                f"Cannot tell whether {some(sorted(longer))} are one participant or several. "
+                "Write people as sub-ctrl01 and sub-ctrl02, and runs as sub-01_run-2."
+            )
     for folder, stems in stems_in_folder.items():
         if len(stems) > 1:
             raise InputError(

@@ -20,6 +20,7 @@ SFREQ = 250
 SAMPLES = 250  # kept after resampling: 0 to 0.996 s
 TARGET = 99999  # the event code of the trials that asked for a key press
 REPETITIONS: dict[Split, int] = {"train": 2, "test": 20}  # of an image, in one session
+SESSIONS = 4  # each shows half of the training images, so two can cover them all
 REPETITION_SEED = 20200220
 BATCH = 32  # trials; their raw windows stay in the processor's cache
 
@@ -63,12 +64,14 @@ def describe_raw(files: Sequence[File], folder: ImageFolder | None) -> Recording
         else []
     )
     sessions = len(files) // 2
+    note = f"THINGS-EEG2 has {SESSIONS} sessions, but the averages here come from {sessions}."
     return Recording(
         files=tuple(files),
         axes=tuple(raw.axes for raw in raws),
         rows=tuple(rows),
         working_memory=max(file.size for file in files) * 5 // 4,  # in float32, and its trials
         repetitions=(sessions * REPETITIONS["train"] // 2, sessions * REPETITIONS["test"]),
+        notes=(note,) if sessions != SESSIONS else (),
     )
 
 

@@ -1,5 +1,6 @@
 """What the headers of a participant's files say, in the same terms for every layout."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -13,7 +14,10 @@ from cube_ray.files import File
 Split = Literal["train", "test"]
 
 # Trigger lines hold the image's code, which is the answer.
-TRIGGERS = {"stim", "status", "trigger", "sti 014", "sti014", "sti101"}
+# MNE types every channel of an EDF or imported file as EEG, so they are also known by name.
+TRIGGER = re.compile(
+    r"(sti|stim|stimulus|status|trg|trig|trigger|marker|event|uppt)s?[-_ ]?\d*", re.IGNORECASE
+)
 TIME_TOLERANCE = 0.01  # of a sample
 
 
@@ -47,7 +51,7 @@ class Axes:
         """`channels` as this file writes them, since systems disagree on `Fp1` and `FP1`."""
         known = {name.casefold(): name for name in self.channels}
         if missing := [name for name in channels if name.casefold() not in known]:
-            if triggers := [name for name in missing if name.casefold() in TRIGGERS]:
+            if triggers := [name for name in missing if TRIGGER.fullmatch(name)]:
                 raise InputError(f"`{triggers[0]}` holds the answer. Remove it from `channels`.")
             hint = nearest(missing[0], known.values())
             raise InputError(
@@ -87,7 +91,7 @@ class Recording:
 
 
 def brain_channels(names: Iterable[str]) -> tuple[str, ...]:
-    return tuple(name for name in names if name.casefold() not in TRIGGERS)
+    return tuple(name for name in names if not TRIGGER.fullmatch(name))
 
 
 def some(names: Iterable[str], most: int = 5) -> str:

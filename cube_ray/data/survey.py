@@ -38,7 +38,10 @@ def survey(name: str, dataset: Dataset) -> Cohort:
         labels = read_labels(dataset.colours) if dataset.colours else None
     with problems.gather():
         layout, files = find_recordings(dataset.recordings)
-        for person in _choose(files, dataset, problems):
+        chosen = _choose(files, dataset, problems)
+        if layout == "epochs":
+            notes += _grouping({person: files[person] for person in chosen})
+        for person in chosen:
             with problems.gather():
                 recordings[person] = _describe(layout, files[person], folder, dataset)
 
@@ -97,6 +100,15 @@ def _choose(found: Mapping[str, object], dataset: Dataset, problems: Problems) -
                 f"`participants`: {dataset.recordings} has no `{person}`; {nearest(person, found)}"
             )
     return [each for each in found if not dataset.participants or each in dataset.participants]
+
+
+def _grouping(files: Mapping[str, Sequence[File]]) -> list[str]:
+    """Where it was a guess whose each file is, the user must see it."""
+    names = (file.name.lower() for own in files.values() for file in own)
+    if all(name.startswith(("sub-", "preprocessed_p")) for name in names):
+        return []
+    people = (f"{who} ({some((file.name for file in own), 2)})" for who, own in files.items())
+    return [f"Files were grouped into these participants: {some(people, 10)}."]
 
 
 def _describe(

@@ -54,6 +54,8 @@ def test_only_a_rounded_third_is_a_third(cell, share):
         ("image,colour\na.jpg,gren", "did you mean `green`"),
         ("image,who,colour\na.jpg,1,red\na.jpg,1,blue", "no column `rater`"),
         ("image,rater,colour\na.jpg,n/a,red", "line 2 names no rater"),
+        ("image,rater,colour,colour 2\na.jpg,1,red,blue\na.jpg,2,red,", "also has colours"),
+        ("image,rater,colour,chosen\na.jpg,1,red,1\na.jpg,1,blue,0", "every line counts"),
         ("", "no header"),
     ],
 )

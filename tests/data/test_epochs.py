@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 
 from cube_ray.config import Dataset
+from cube_ray.data.fif import usable_channels
+from cube_ray.data.image_folder import ImageFolder
 from cube_ray.data.layouts import find_recordings
 from cube_ray.data.new_epochs import read_new_epochs
 from cube_ray.data.prepare import prepare
@@ -166,6 +168,9 @@ def test_bad_values_and_cut_files_are_refused(root):
             ["anna_run1-epo.fif", "anna_run2-epo.fif", "bob-epo.fif", "._bob-epo.fif"],
             ["anna", "bob"],
         ),
+        (["session1/anna-epo.fif", "session2/anna-epo.fif"], ["anna"]),
+        (["train/anna/a-epo.fif", "test/anna/a-epo.fif", "test/bob/a-epo.fif"], ["anna", "bob"]),
+        (["sub-01_1-epo.fif", "sub-01_2-epo.fif", "sub-10-epo-1.fif"], ["sub-01", "sub-10"]),
         (["anna/task-epo.fif", "bob/task-epo.fif"], ["anna", "bob"]),
         (["preprocessed_P2-epo.fif", "preprocessed_P2-epo-1.fif"], ["sub-02"]),
     ],
@@ -173,6 +178,29 @@ def test_bad_values_and_cut_files_are_refused(root):
 def test_files_are_grouped_by_participant(tmp_path, paths, names):
     touch(tmp_path, paths)
     assert list(find_recordings(str(tmp_path))[1]) == names
+
+
+@pytest.mark.parametrize(
+    "names",
+    [("sub-ctrl-01", "sub-ctrl-02"), ("sub-P_1", "sub-P_2"), ("sub-1", "sub-01"), ("Al", "al")],
+)
+def test_people_are_not_merged_or_doubled_by_their_names(tmp_path, names):
+    touch(tmp_path, [f"{name}_run-{run}-epo.fif" for run, name in enumerate(names)])
+    assert "one participant or" in refusal(find_recordings, str(tmp_path))
+
+
+@pytest.mark.parametrize("name", ["STI 001", "Trig", "Marker", "EVENTS", "Status"])
+def test_a_trigger_line_typed_as_eeg_is_left_out(name):
+    assert usable_channels(mne.create_info(["Oz", name, "T7"], 100, "eeg")) == ("Oz", "T7")
+
+
+@pytest.mark.parametrize(
+    "references",
+    [["grey/cat/cat_1.jpg", "red/cat/cat_1.jpg"], ["cat_1.jpg", "a/cat_1.jpg", "b/cat_1.jpg"]],
+)
+def test_two_stimuli_never_become_one_image(tmp_path, references):
+    touch(tmp_path, ["cat_1.jpg"])
+    assert "both fit only" in refusal(ImageFolder(str(tmp_path)).resolve, references, "them")
 
 
 def test_unclear_folders_are_refused(tmp_path):
@@ -250,3 +278,14 @@ def test_a_bucket_reads_as_a_folder_does(tmp_path, bucket):
         remote = Dataset(recordings=f"{bucket}/{kind}/recordings", images=f"{bucket}/{kind}/images")
         signals = prepare(survey("own", remote).participants[0])
         np.testing.assert_array_equal(signals.train, read(tmp_path / kind).train)
+
+
+def test_a_guessed_grouping_is_shown(root):
+    for name in "part1-epo.fif", "part2-epo.fif":
+        write_epochs(root, name, study())
+    assert "recordings (part1-epo.fif, part2-epo.fif)" in look(root).notes[0]
+
+
+def test_a_list_in_the_image_column_is_refused(root):
+    write_epochs(root, "sub-01-epo.fif", study(image=[[image, image] for image in SHOWN]))
+    assert "lacks" in refusal(look, root)

@@ -94,3 +94,7 @@ def test_covariance_is_scikit_learns(shape):
     trials = noise(shape[0], shape[0], seed=1) @ noise(3, *shape) + 4
     expected = sum(reference.covariance(trial) for trial in trials)
     np.testing.assert_allclose(sum_covariances(trials), expected, rtol=1e-9)
+
+
+def test_too_few_sessions_are_noted_even_if_they_cover_every_image(tmp_path, sessions):
+    assert "4 sessions, but the averages here come from 2" in look(tmp_path).notes[0]
