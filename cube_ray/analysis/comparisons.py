@@ -15,7 +15,7 @@ GROUP_MEANS = "Means over participants, seeds averaged first, with 95% t interva
 GROUP_TESTS = (
     "Group tests: the participant is the unit, and seeds are averaged first. Paired, two-sided "
     "t-tests with 95% intervals; Holm's correction is over the rows of each protocol. "
-    "A difference that does not vary has no t-test."
+    "A difference that does not vary has no interval or t-test."
 )
 PERMUTATION_TESTS = "The permutation test flips the participants' signs, and is uncorrected."
 

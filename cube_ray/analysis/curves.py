@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cube_ray.analysis import statistics
-from cube_ray.analysis.comparisons import estimate_cells
+from cube_ray.analysis.comparisons import estimate_cells, mean_scores
 from cube_ray.analysis.results import Evidence
 from cube_ray.analysis.trials import Trial
 
@@ -71,7 +71,7 @@ def _group(scores: np.ndarray, chance: np.ndarray, ceiling: float) -> pd.DataFra
         test = statistics.t_test(effects[:, window])
         rows.append(
             {"n": test.n}
-            | estimate_cells("score", statistics.t_test(scores[:, window]))
+            | mean_scores(pd.DataFrame({"score": scores[:, window]}), "score")
             | {"chance": chance[:, window].mean()}
             | estimate_cells("scaled", statistics.t_test(scaled[:, window]))
             | {"t": test.t, "p": test.p}

@@ -27,7 +27,7 @@ class Estimate:
 
 
 def t_test(values: ArrayLike) -> Estimate:
-    """One value gives no interval, and values that do not vary give no test."""
+    """One value, or values that do not vary, give no interval and no test."""
     sample = np.asarray(values, dtype=np.float64)
     n = len(sample)
     mean = float(sample.mean()) if n else np.nan
@@ -35,7 +35,7 @@ def t_test(values: ArrayLike) -> Estimate:
         return Estimate(n, mean)
     error = float(sample.std(ddof=1) / np.sqrt(n))
     if error < ROUNDING:
-        return Estimate(n, mean, mean, mean)
+        return Estimate(n, mean)
     margin = error * float(special.stdtrit(n - 1, 1 - ALPHA / 2))
     t = mean / error
     return Estimate(
@@ -96,7 +96,7 @@ def permutation_p(score: float, shuffled: np.ndarray) -> float:
 def bootstrap_mean(values: ArrayLike) -> Estimate:
     """The mean, with a 95% percentile interval."""
     sample = np.asarray(values, dtype=np.float64)
-    if len(sample) < 2:
+    if len(sample) < 2 or np.ptp(sample) < ROUNDING:
         return t_test(sample)
     means = np.random.default_rng(0).choice(sample, (RESAMPLES, len(sample))).mean(axis=1)
     low, high = np.quantile(means, [ALPHA / 2, 1 - ALPHA / 2])

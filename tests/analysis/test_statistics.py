@@ -71,3 +71,8 @@ def test_rare_hits_by_chance_are_not_called_above_chance_too_often():
     corrected = np.array([statistics.sign_flip_test(study) for study in studies])
     assert (above & (p < 0.01)).mean() < 0.01
     assert (above & (corrected < 0.05)).any(axis=1).mean() < 0.05
+
+
+def test_equal_values_give_no_interval_rather_than_one_of_no_width():
+    for estimate in statistics.t_test([0.125, 0.125]), statistics.bootstrap_mean([0.1, 0.1]):
+        assert np.isnan([estimate.low, estimate.high]).all()

@@ -98,3 +98,20 @@ def test_a_missing_window_at_the_onset_leaves_the_mean_onset_empty():
     onsets = read_table(report_on(study, gap, facts), "onsets-toy").set_index("curve")
     assert onsets["onset"].isna().all()
     assert (onsets["undecided"] == 1).all()
+
+
+@pytest.mark.parametrize(
+    ("images", "windows", "reason"),
+    [(4, 5, "4 test images cannot give p"), (40, 2, "fewer than three windows")],
+)
+def test_an_onset_that_could_not_be_found_is_not_called_absent(images, windows, reason):
+    grid = make_grid(3, images, windows=grids.time_windows()[:windows], experiments=["time"])
+    page = report_on(*grid).files["report.html"].decode()
+    assert reason in page
+    assert "found in no participant" not in page
+
+
+def test_intervals_of_scores_stay_within_0_to_1():
+    windows = read_table(report_on(*make_grid(2, 8, experiments=["time"])), "time-toy")
+    assert windows["score_low"].min() >= 0
+    assert windows["score_high"].max() <= 1

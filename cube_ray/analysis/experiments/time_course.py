@@ -1,5 +1,6 @@
 """When colours and objects can be decoded: the paper's Figure 5."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -28,6 +29,7 @@ ONSETS = (
     "(within the participant: predictions permuted across images, one-sided p < .01, seeds "
     "averaged first). The mean is over those who have one, with a 95% bootstrap interval."
 )
+FEW_ONSETS = 10  # of normal values, a "95%" percentile interval holds the mean 90% of the time
 WINDOW_TESTS = (
     "Group tests of score against chance, with the participant as the unit and seeds averaged "
     "first: the paper's uncorrected p < .01 by two-sided t-test, and p < .05 by flipping "
@@ -56,7 +58,7 @@ def time_section(evidence: Evidence) -> Section:
         WINDOW_TESTS,
         comparisons.too_few(len(evidence.participants)),
     )
-    onsets = _onsets(evidence, traced)
+    onsets, limits = _onsets(evidence, traced), _onset_limits(evidence, traced)
     figure = Figure(
         name="time",
         title="Decoding over time",
@@ -64,6 +66,7 @@ def time_section(evidence: Evidence) -> Section:
             method,
             "Points stand at the end of their window; diamonds are mean onsets.",
             ONSETS,
+            limits,
             SMEARING,
             context,
         ),
@@ -71,8 +74,30 @@ def time_section(evidence: Evidence) -> Section:
         draw=partial(draw_time_course, traced, onsets.data, levels, evidence.study.time.width),
     )
     windows = _windows(traced, wording.sentences(method, context))
-    findings = [_finding(row, protocol) for row in onsets.data.to_dict("records")]
+    findings = [
+        _finding(row, protocol, _why_no_onset(evidence, row["curve"], traced[row["curve"]]))
+        for row in onsets.data.to_dict("records")
+    ]
     return Section("Time", findings, [figure, onsets, _onsets_by_participant(traced), windows])
+
+
+def _why_no_onset(evidence: Evidence, name: str, curve: Curve) -> str:
+    """Why not even a perfect decoder could have had an onset, if that is so."""
+    if len(curve.windows) < curves.WINDOWS_IN_A_ROW:
+        return "there are fewer than three windows"
+    images = int(evidence.results["labelled_images" if name == "colour" else "gallery_size"].max())
+    if images and math.factorial(images) * curves.PAPER_ALPHA <= 1:
+        return f"permuting {wording.count(images, 'test image')} cannot give p < .01"
+    return ""
+
+
+def _onset_limits(evidence: Evidence, traced: dict[str, Curve]) -> str:
+    reasons = {name: _why_no_onset(evidence, name, curve) for name, curve in traced.items()}
+    is_narrow = any(1 < np.isfinite(each.onsets).sum() < FEW_ONSETS for each in traced.values())
+    return wording.sentences(
+        *(f"No onset can be found for {name}: {why}." for name, why in reasons.items() if why),
+        f"From fewer than {FEW_ONSETS} onsets, the interval is too narrow." if is_narrow else "",
+    )
 
 
 def _onsets(evidence: Evidence, traced: dict[str, Curve]) -> Table:
@@ -88,7 +113,12 @@ def _onsets(evidence: Evidence, traced: dict[str, Curve]) -> Table:
     return Table(
         name="onsets",
         title="Onsets",
-        caption=wording.sentences(ONSETS, SMEARING, published.ONSET_NOTE if comparable else ""),
+        caption=wording.sentences(
+            ONSETS,
+            _onset_limits(evidence, traced),
+            SMEARING,
+            published.ONSET_NOTE if comparable else "",
+        ),
         gist=f"Mean of those who have an onset, with a 95% bootstrap interval. {SMEARING}",
         data=pd.DataFrame(rows),
         columns=[
@@ -144,8 +174,10 @@ def _share_with_onset(row: Row) -> str:
     return f"{row['with_onset']} of {row['n']}{undecided}"
 
 
-def _finding(row: Row, protocol: str) -> Finding:
-    if row["undecided"]:
+def _finding(row: Row, protocol: str, untestable: str) -> Finding:
+    if untestable:
+        outcome = f"cannot be tested, as {untestable}"
+    elif row["undecided"]:
         outcome = "is unknown, as trials are missing"
     elif np.isnan(row["onset"]):
         outcome = "was found in no participant"

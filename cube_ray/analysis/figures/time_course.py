@@ -48,7 +48,7 @@ def draw_time_course(
 def _draw_curve(axes: Axes, windows: pd.DataFrame, key: str, name: str, label: str) -> Line2D:
     colour, marker = LOOKS[name]
     ends = 1000 * windows["window_end"]
-    low, high = windows[f"{key}_low"], windows[f"{key}_high"]
+    low, high = (windows[f"{key}_{edge}"].fillna(windows[key]) for edge in ("low", "high"))
     axes.fill_between(ends, low, high, color=colour, alpha=0.2, lw=0)
     return axes.plot(ends, windows[key], color=colour, marker=marker, ms=2.5, label=label)[0]
 
@@ -101,7 +101,8 @@ def _set_time_axis(panels: Sequence[Axes], ends: pd.Series, knee: float) -> None
         ),
     )
     early = [time for time in MaxNLocator(5).tick_values(0, knee) if time < 0.95 * knee]
-    late = [time for time in MaxNLocator(5).tick_values(0, last) if 2.5 * knee < time <= last]
+    rounded = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(0, last)
+    late = [time for time in rounded if knee + 0.15 * (last - knee) < time <= last]
     axes.set_xticks([*early, knee, *late])
     axes.set_xlim(min(0, ends.min()), last * 1.02)
     axes.set_xlabel("End of window (ms); the shaded part is stretched")
