@@ -28,7 +28,7 @@ class Comparison:
         if whole := self.through_command:
             lines.append(
                 f"  The command took {whole.wall:.0f} s in all, with the cores {whole.busy:.0%} "
-                f"busy; Ray's share was {1 - self.direct.wall / whole.wall:.0%}."
+                f"busy. Ray, planning and any report were {1 - self.direct.wall / whole.wall:.0%}."
             )
         return "\n".join([*lines, f"  Agreement: {self.agreement}"])
 

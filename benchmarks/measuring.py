@@ -30,7 +30,7 @@ Contender = Callable[[], Callable[[], Any]]
 @dataclass
 class Measurement:
     wall: float = 0  # from the start of the process to its end
-    work: float = 0  # without imports, loading and warm-up; the mean over processes
+    work: float = 0  # without imports, loading and warm-up; of the slowest process
     memory: int = 0  # peak resident bytes of the largest process
     gpu_memory: int = 0
     busy: float = 0  # share of all cores
@@ -43,7 +43,7 @@ def side_by_side(contenders: Sequence[Contender]) -> Measurement:
     with _watched() as measurement, ProcessPoolExecutor(len(contenders), spawn) as pool:
         jobs = [pool.submit(_run, contender, threads) for contender in contenders]
         seconds, gpu_memory, results = zip(*(job.result() for job in jobs), strict=True)
-    measurement.work, measurement.gpu_memory = sum(seconds) / len(seconds), max(gpu_memory)
+    measurement.work, measurement.gpu_memory = max(seconds), max(gpu_memory)
     measurement.results = list(results)
     return measurement
 

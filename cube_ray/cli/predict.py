@@ -12,6 +12,7 @@ def predict(
     out: Path = Path("predictions.csv"),
     average: bool = True,
     top: int = 5,
+    checkpoint: tuple[str, ...] = (),
 ) -> None:
     """Apply trained decoders to new recordings: ranked images and colours, as CSV.
 
@@ -29,15 +30,17 @@ def predict(
         Average each image's repetitions, as a study does.
     top
         How many images to list for each recording.
+    checkpoint
+        The study's local SAM or encoder weights, if they have moved. May be repeated.
     """
-    if not decoders:
-        raise InputError("Name a decoder's file. A report's decoders.csv lists them.")
     if out.exists() or not out.parent.is_dir():
         raise InputError(f"--out {out}: name a new file in an existing folder.")
     from cube_ray.pipeline import predict
     from cube_ray.pipeline.progress import say
 
-    table = predict.predict(decoders, epochs, images, average=average, top=top)
+    table = predict.predict(
+        decoders, epochs, images, average=average, top=top, checkpoints=checkpoint
+    )
     table.to_csv(out, index=False)
     warning = " The decoders were trained on SIMULATED data." if table["simulated"].any() else ""
     say(f"Predictions for {len(table):,} recordings: {out}.{warning}")

@@ -7,6 +7,8 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from cube_ray.errors import InputError
+
 
 def nearest(word: str, choices: Iterable[str]) -> str:
     """A hint that completes a message about a mistyped `word`."""
@@ -17,10 +19,14 @@ def nearest(word: str, choices: Iterable[str]) -> str:
     return f"choose from {', '.join(by_lower_case.values())}"
 
 
+class _BadLocation(InputError, ValueError):
+    """Bad input on a command line; to pydantic, a value to report under its setting."""
+
+
 def resolve_location(location: str, start: str = "") -> str:
     if "://" in location:
         if not location.startswith("s3://"):
-            raise ValueError(f"`{location}` is neither a path nor an s3:// address")
+            raise _BadLocation(f"`{location}` is neither a path nor an s3:// address")
         return location.rstrip("/")
     return os.path.abspath(os.path.join(start, os.path.expanduser(location)))
 
@@ -43,7 +49,8 @@ Location = Annotated[str, Field(min_length=1), AfterValidator(resolve_location)]
 # Names become folder names.
 Name = Annotated[str, Field(pattern=r"^\w[\w.+-]*$", max_length=80, coerce_numbers_to_str=True)]
 Count = Annotated[int, Field(strict=True, ge=1)]
-Share = Annotated[float, Field(ge=0, le=1)]
+Number = Annotated[float, Field(strict=True)]  # or `true` would be 1
+Share = Annotated[Number, Field(ge=0, le=1)]
 Precision = Literal["auto", "float32", "bfloat16"]
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
 
-from cube_ray.config.base import Count, Location, Name, Settings, Several, nearest
+from cube_ray.config.base import Count, Location, Name, Number, Settings, Several, nearest
 from cube_ray.config.datasets import Dataset
 from cube_ray.config.training import Training
 from cube_ray.config.vision import PAPER_ENCODERS, Embedding, NamedEncoder, Segmentation
@@ -12,6 +12,7 @@ from cube_ray.config.vision import PAPER_ENCODERS, Embedding, NamedEncoder, Segm
 Experiment = Literal["objects", "colour", "time"]
 Protocol = Literal["intra", "inter"]
 Variant = Literal["image", "grey", "colour", "image2", "joined"]
+Seconds = Annotated[Number, Field(gt=0, le=5)]  # more is surely meant as milliseconds
 Seed = Annotated[int, Field(strict=True, ge=0, lt=2**31)]
 
 
@@ -23,9 +24,9 @@ class Headline(Settings):
 
 
 class TimeCourse(Settings):
-    width: Annotated[float, Field(gt=0)] = 0.1
+    width: Seconds = 0.1
     """Length of a window in seconds. Windows that end sooner than this start at 0."""
-    step: Annotated[float, Field(gt=0)] = 0.1
+    step: Seconds = 0.1
     """Seconds between the ends of full-length windows."""
     early_stride: Count = 1
     """Samples between the ends of the earlier, shorter windows."""

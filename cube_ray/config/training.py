@@ -4,19 +4,19 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from cube_ray.config.base import Count, Precision, Settings
+from cube_ray.config.base import Count, Number, Precision, Settings
 
 
 class Training(Settings):
     epochs: Count = 50
     """Passes over the training images. The last one is reported."""
-    learning_rate: Annotated[float, Field(gt=0)] = 1e-4
+    learning_rate: Annotated[Number, Field(gt=0)] = 1e-4
     """Of AdamW."""
-    weight_decay: Annotated[float, Field(ge=0)] = 1e-4
+    weight_decay: Annotated[Number, Field(ge=0)] = 1e-4
     """Of AdamW."""
     batch_size: Annotated[Count, Field(ge=2)] = 1024
     """The last, short batch is kept."""
-    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.3
+    dropout: Annotated[Number, Field(ge=0, lt=1)] = 0.3
     """In the decoder's residual branch."""
     similarity: Literal["dot", "cosine"] = "dot"
     """In the loss. `dot` normalises the target alone; `cosine` the decoder's output too."""
@@ -24,7 +24,7 @@ class Training(Settings):
     """Stop once the training loss has stalled for this many epochs. Default: never."""
     projector: tuple[Count, ...] = (512,)
     """Widths of the colour projector's hidden layers."""
-    projector_weight: Annotated[float, Field(ge=0)] = 1.0
+    projector_weight: Annotated[Number, Field(ge=0)] = 1.0
     """Weight of the colour loss. 0 removes the projector."""
     precision: Precision = "auto"
     """`auto` is bfloat16 where the hardware has it, otherwise float32."""

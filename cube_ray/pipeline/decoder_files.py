@@ -27,6 +27,7 @@ class Card(BaseModel, frozen=True):
     sfreq: float
     image_column: str
     gallery: tuple[tuple[Encoder, View], ...]  # embeddings that are joined; none if not aligned
+    checkpoints: dict[str, str]  # the digest of each local weights file that these name
     segmentation: Segmentation
     embedding: Embedding
     training: Training

@@ -78,10 +78,13 @@ def _open(out: str, described: Inputs) -> ImageTable:
 
 
 def _missing(table: ImageTable, images: Mapping[str, Image]) -> list[Image]:
-    """Also drops the rows of images whose content has changed, so that no name appears twice."""
-    stored = table.index()
-    if stale := {row for row in stored if row.image in images and images[row.image].row != row}:
+    """Also drops the rows of changed and renamed images, so that none appears twice."""
+    stored, present = table.index(), {image.digest for image in images.values()}
+    others = set(stored) - {image.row for image in images.values()}
+    if stale := {row for row in others if row.image in images or row.digest in present}:
         table.drop(stale)
+    if kept := len(others - stale):
+        say(f"Note: {table.folder} also holds {kept:,} images that are not in this folder.")
     missing = [image for image in images.values() if image.row not in stored]
     say(f"{len(images):,} images, {len(missing):,} to compute")
     return missing

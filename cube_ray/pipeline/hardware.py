@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import ray
 
+from cube_ray.pipeline.progress import say
+
 GB = 1 << 30
 THREADS_A_TRIAL = 4
 TRIALS_A_GPU = 4  # enough to keep it busy while the others read and write
@@ -55,6 +57,14 @@ def trial_workers(nodes: list[Node], memory: float, gpu_memory: float) -> Worker
     cpus = min(1, *(node.cpus // node.gpus for node in nodes))
     # Ray keeps four decimals, and three thirds rounded up would not fit.
     return Workers(sharing * sum(node.gpus for node in nodes), cpus, 10_000 // sharing / 10_000)
+
+
+def announce_hardware() -> None:
+    nodes = working_nodes()
+    cpus, gpus = sum(node.cpus for node in nodes), sum(node.gpus for node in nodes)
+    say(f"Working on {cpus} cores and {gpus or 'no'} GPU{'' if gpus == 1 else 's'}")
+    if gpus and not free_gpu_memory():
+        say("Warning: PyTorch cannot use the GPUs, so work runs slowly on CPUs. Check the driver.")
 
 
 def free_gpu_memory() -> int:

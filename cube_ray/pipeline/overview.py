@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from rich.filesize import decimal
 from rich.table import Table
 
 from cube_ray.pipeline.plan import ImageWork, Plan
@@ -36,7 +37,7 @@ def show_plan(plan: Plan) -> None:
     if plan.is_done:
         say("Everything is stored.")
     else:
-        say(f"The store will grow by about {_bytes_needed(plan) / 1e9:.1f} GB.")
+        say(f"The store will grow by about {decimal(_bytes_needed(plan))}.")
 
 
 def _lines(plan: Plan) -> Iterator[Line]:

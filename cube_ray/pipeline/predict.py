@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,7 @@ from cube_ray.errors import InputError
 from cube_ray.pipeline.decoder_files import Card, TrainedDecoder
 from cube_ray.pipeline.inventory import Image, Inventory
 from cube_ray.pipeline.progress import progress
+from cube_ray.store.digests import digest_of_file
 from cube_ray.store.units import read_unit
 from cube_ray.vision.encoders import ImageEncoder
 from cube_ray.vision.painting import paint, to_canvas
@@ -29,6 +30,8 @@ from cube_ray.vision.views import make_views
 
 if TYPE_CHECKING:
     import mne
+
+Model = TypeVar("Model", Encoder, Segmentation)
 
 
 def load_decoder(file: str | Path) -> TrainedDecoder:
@@ -48,12 +51,16 @@ def predict(
     *,
     average: bool = True,
     top: int = 5,
+    checkpoints: Sequence[str | Path] = (),
 ) -> pd.DataFrame:
     """Rank `images`, and give each colour's probability, for each recording in `epochs`.
 
     The decoders' similarities are added, so an image and a colour decoder together are CUBE.
     With `average`, a row is the mean of an image's repetitions, as in a study; otherwise a trial.
+    `checkpoints` are the study's local SAM or encoder weights, if they have moved.
     """
+    if len({resolve_location(str(file)) for file in decoders}) < max(1, len(decoders)):
+        raise InputError("Name each decoder's file once. A report's decoders.csv lists them.")
     loaded = [load_decoder(file) for file in decoders]
     source = str(epochs) if isinstance(epochs, str | Path) else epochs
     recordings = [_read(decoder, source, average) for decoder in loaded]
@@ -64,7 +71,7 @@ def predict(
         raise InputError("These decoders give no colours, so give a folder of images to rank.")
     found = find_images(resolve_location(str(images))) if ranks_images else {}
     candidates = list(Inventory(None).images(found).values())
-    gallery = _Gallery(candidates)
+    gallery = _Gallery(candidates, [resolve_location(str(file)) for file in checkpoints])
     outputs = [
         apply_decoder(decoder.model, signals, gallery.for_card(decoder.card))
         for decoder, (signals, _) in zip(loaded, recordings, strict=True)
@@ -100,16 +107,29 @@ def _ranking(similarity: np.ndarray, names: Sequence[str], top: int) -> pd.DataF
 class _Gallery:
     """The candidates' embeddings, made as a study makes them."""
 
-    def __init__(self, images: Sequence[Image]) -> None:
-        self._images = images
+    def __init__(self, images: Sequence[Image], checkpoints: Sequence[str]) -> None:
+        self._images, self._checkpoints, self._digest = images, checkpoints, cache(digest_of_file)
         self._encoder, self._segmenter = cache(ImageEncoder.load), cache(Segmenter.load)
         self._embeddings = cache(self._embed)
 
     def for_card(self, card: Card) -> torch.Tensor | None:
         if not card.gallery or not self._images:
             return None
-        settings = (card.embedding.precision, card.segmentation)
-        return join_embeddings([self._embeddings(*source, *settings) for source in card.gallery])
+        settings = (card.embedding.precision, self._with_checkpoint(card.segmentation, card))
+        sources = [(self._with_checkpoint(encoder, card), view) for encoder, view in card.gallery]
+        return join_embeddings([self._embeddings(*source, *settings) for source in sources])
+
+    def _with_checkpoint(self, model: Model, card: Card) -> Model:
+        """Weights are known by their content. Others would load as well, and rank at random."""
+        if model.checkpoint is None or model.checkpoint not in card.checkpoints:
+            return model
+        for file in (*self._checkpoints, model.checkpoint):
+            if Path(file).is_file() and self._digest(file) == card.checkpoints[model.checkpoint]:
+                return model.model_copy(update={"checkpoint": file})
+        raise InputError(
+            f"The decoder was trained with the weights then at {model.checkpoint}, which have "
+            "moved or changed. Give that file with --checkpoint."
+        )
 
     def _embed(
         self, encoder: Encoder, view: View, precision: Precision, segmentation: Segmentation

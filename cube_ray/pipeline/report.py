@@ -3,7 +3,7 @@
 import csv
 import io
 import platform
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from importlib.metadata import version
 
@@ -42,12 +42,18 @@ def write_report(plan: Plan, failures: Mapping[str, str]) -> Report:
     extras = {"study.yaml": to_yaml(plan.study).encode(), "decoders.csv": _list_decoders(plan)}
     contents = {f"{folder}/{name}": content for name, content in (report.files | extras).items()}
     list(prefetched(lambda file: files.write_bytes(*file), contents.items(), TRANSFERS, TRANSFERS))
-    # A table left from an earlier form of the study would pass for a current one.
-    for part in ("tables", "figures"):
-        for file in files.list_files(f"{folder}/{part}"):
-            if file.location not in contents:
-                files.remove(file.location)
+    _remove_earlier_files(folder, [*report.files, *extras])
     return report
+
+
+def _remove_earlier_files(folder: str, written: list[str]) -> None:
+    """A table from an earlier form of the study would pass for a current one."""
+    listing = f"{folder}/.written"
+    present = {file.location for file in files.list_files(folder)}
+    earlier = files.read_bytes(listing).decode().splitlines() if listing in present else []
+    for location in present & {f"{folder}/{name}" for name in earlier if name not in written}:
+        files.remove(location)
+    files.write_bytes(listing, "\n".join(written).encode())
 
 
 def _predictions(plan: Plan, outputs: Outputs, failures: Mapping[str, str]) -> Iterator[Prediction]:
@@ -90,8 +96,9 @@ def _facts(plan: Plan, material: Material) -> DatasetFacts:
 
 
 def _provenance(plan: Plan, outputs: Outputs) -> Provenance:
-    def made_on(record: Mapping | None) -> str:
-        return f"{record['precision']} on {record['device']}" if record else "not yet computed"
+    def made_on(records: Iterable[Mapping]) -> str:
+        used = {f"{record['precision']} on {record['device']}" for record in records}
+        return ", ".join(sorted(used)) or "not yet computed"
 
     def weights(name: str | None, digest: str | None) -> str:
         return f"checkpoint with digest {digest}" if digest else f"{name} from the hub"
@@ -99,13 +106,13 @@ def _provenance(plan: Plan, outputs: Outputs) -> Provenance:
     models = {}
     if plan.segments:
         sam = plan.segments.table.inputs["segmentation"]
-        used = made_on(plan.segments.table.record())
+        used = made_on(plan.segments.table.records())
         models["SAM"] = f"{weights(sam['model'], sam['checkpoint'])}; {used}"
     for name, work in {name: work for (name, _), work in plan.embeddings.items()}.items():
         encoder = work.table.inputs["encoder"]
         source = weights(encoder["weights"], encoder["checkpoint"])
-        models[name] = f"{encoder['architecture']}, {source}; {made_on(work.table.record())}"
-    models["Decoders"] = ", ".join(sorted({made_on(record) for _, record in outputs.values()}))
+        models[name] = f"{encoder['architecture']}, {source}; {made_on(work.table.records())}"
+    models["Decoders"] = made_on(record for _, record in outputs.values())
     data = {}
     for name, material in plan.materials.items():
         data[f"{name} images"] = key_of([image.digest for image in material.images])

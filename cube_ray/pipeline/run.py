@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from cube_ray import files
 from cube_ray.config import Encoder, Segmentation, Study
-from cube_ray.errors import WorkFailed
+from cube_ray.errors import InputError, WorkFailed
 from cube_ray.pipeline.overview import show_plan
 from cube_ray.pipeline.plan import Plan, make_plan
 from cube_ray.pipeline.progress import console, say
@@ -35,7 +35,14 @@ def run_study(study: Study) -> "pd.DataFrame":
 
 def report_study(study: Study) -> "pd.DataFrame":
     """Write the report from what is stored, without Ray."""
-    return _report(make_plan(study), {})
+    plan = make_plan(study)
+    if not any(plan.store.has(trial.predictions) for trial in plan.trials.values()):
+        why = plan.store.why_missing(plan.missing_trials[0].decoder)
+        raise InputError(
+            f"No result is stored for these settings ({why}). Give the `--set` options of the run, "
+            "or use `cube-ray run`."
+        )
+    return _report(plan, {})
 
 
 def _run_once(study: Study) -> "pd.DataFrame":

@@ -44,6 +44,9 @@ def ray_session(log_folder: str) -> Iterator[None]:
             say(f"{f'Joining Ray at {address}' if address else 'Starting Ray'}. Log: {log}")
             stack.enter_context(_output_to(log))
             stack.enter_context(_joined(address) if address else _local_cluster())
+        from cube_ray.pipeline.hardware import announce_hardware
+
+        announce_hardware()
         yield
 
 

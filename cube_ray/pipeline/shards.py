@@ -1,7 +1,7 @@
 """Ray Data maps a model over the images, a shard at a time."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
@@ -15,6 +15,7 @@ from cube_ray.store.damage import Damaged
 T = TypeVar("T")
 ShardWriter = Callable[[Sequence[T]], None]
 ATTEMPTS = 3
+RESTARTS = 10
 SHARDS_A_WORKER = 12
 
 
@@ -47,17 +48,30 @@ def map_shards(
         ),
         num_cpus=workers.cpus,
         num_gpus=workers.gpus,
+        max_restarts=RESTARTS,  # by default, a worker that always dies is restarted for ever
+        max_task_retries=ATTEMPTS - 1,
     )
     failures = []
     with progress(title, len(items)) as advance:
-        for batch in finished.iter_batches(batch_size=None, prefetch_batches=0):
-            for done, kind, message in zip(*batch.values(), strict=True):
-                if kind in _STOPS_THE_STAGE:
-                    raise _STOPS_THE_STAGE[kind](message)
-                failures += [message] if kind else []
-                advance(int(done))
+        for done, kind, message in _outcomes(title, finished):
+            if kind in _STOPS_THE_STAGE:
+                raise _STOPS_THE_STAGE[kind](message)
+            failures += [message] if kind else []
+            advance(int(done))
     if failures:
         raise WorkFailed(f"{title}: {len(failures)} of {len(shards)} shards failed. {failures[0]}")
+
+
+def _outcomes(title: str, finished: "ray.data.Dataset") -> Iterator[tuple[int, str, str]]:
+    try:
+        for batch in finished.iter_batches(batch_size=None, prefetch_batches=0):
+            yield from zip(batch["done"], batch["kind"], batch["message"], strict=True)
+    except ray.exceptions.RayError as error:
+        logging.exception("A worker was lost")
+        raise WorkFailed(
+            f"{title}: a worker kept dying, most likely for lack of memory "
+            f"({type(error).__name__}). The log has more."
+        ) from None
 
 
 _STOPS_THE_STAGE = {error.__name__: error for error in (InputError, Damaged)}

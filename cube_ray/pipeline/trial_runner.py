@@ -119,6 +119,11 @@ class TrialRunner:
         cohort = self._materials[cell.dataset].cohort
         encoders = dict(zip(study.encoder_names, study.encoders, strict=True))
         sources = cell.part.targets[len(trial.targets) // 2] if cell.part.contrastive else ()
+        checkpoints = {}
+        for (name, _), table in zip(sources, trial.targets[len(trial.targets) // 2], strict=False):
+            sam = table.inputs.get("segments", {}).get("segmentation", {})
+            checkpoints[encoders[name].checkpoint] = table.inputs["encoder"]["checkpoint"]
+            checkpoints[study.segmentation.checkpoint if sam else None] = sam.get("checkpoint")
         return Card(
             role=cell.part.role,
             trained_on=trial.trained_on,
@@ -129,6 +134,7 @@ class TrialRunner:
             sfreq=cohort.sfreq,
             image_column=study.datasets[cell.dataset].image_column,
             gallery=tuple((encoders[name], view) for name, view in sources),
+            checkpoints={file: digest for file, digest in checkpoints.items() if file},
             segmentation=study.segmentation,
             embedding=study.embedding,
             training=study.training,

@@ -112,6 +112,7 @@ def plan_trial(
         "colour labels": labels if projects else None,
         # Not trained on: the decoder's file carries this participant's preprocessing.
         "tested participant": tested.signals.key,
+        "simulated": material.cohort.simulated,  # which its file says too
         "window": window,
         "targets": [[table.key for table in level] for level in targets],
         "contrastive": part.contrastive,

@@ -49,10 +49,10 @@ class ImageTable:
         with ThreadPoolExecutor(READERS) as pool:
             return {row: shard for rows in pool.map(_rows, self.shards()) for row, shard in rows}
 
-    def record(self) -> dict | None:
-        """The inputs, device and precision of one shard; None if there is none."""
-        shards = self.shards()
-        return read_shard_record(shards[0]) if shards else None
+    def records(self) -> list[dict]:
+        """The inputs, device and precision of each shard."""
+        with ThreadPoolExecutor(READERS) as pool:
+            return [record for record in pool.map(read_shard_record, self.shards()) if record]
 
     def drop(self, rows: Collection[Row]) -> None:
         """Remove rows by writing their shards again without them."""

@@ -68,6 +68,8 @@ def test_the_resolved_config_loads_again(load, tmp_path):
         ("training: {learning_rate: .nan}", "training.learning_rate"),
         ("segmentation: {input_size: 500}", "segmentation.input_size"),
         ("seeds: [1, 1]", "listed twice"),
+        ("training: {learning_rate: true}", "training.learning_rate"),
+        ("time: {width: 100}", "time.width"),
         ("seeds: []", "empty"),
         ("seeds: [0]\nseeds: [1]", "line 3 .* duplicate key"),
         ("name: ../up", "cannot name a folder"),

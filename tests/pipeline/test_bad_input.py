@@ -67,6 +67,14 @@ def test_inter_alone_with_one_participant(refusal):
 def test_an_unknown_option_or_config():
     assert main(["run", "study.yaml", "--fast"]) == 2
     assert main(["plan", "no-such-study.yaml"]) == 2
+    assert main(["segment", "images", "gs://bucket/out"]) == 2
+
+
+def test_report_keeps_the_old_one_when_nothing_is_stored(copied, capsys):
+    before = copied.results()
+    assert main(["report", str(copied.config), "--set=training.epochs=13"]) == 2
+    assert "training.epochs: 12 -> 13" in capsys.readouterr().err
+    assert copied.results().equals(before)
 
 
 def test_nans_and_broken_weights_are_found_before_segmenting(copied):

@@ -37,6 +37,7 @@ def one_gpu_cluster(tmp_path, bucket):
         yield {"RAY_ADDRESS": address, "RAY_AUTH_TOKEN": token} | loopback
 
 
+@pytest.mark.slow
 def test_a_study_in_a_bucket_on_a_cluster_with_one_gpu(finished, bucket, one_gpu_cluster):
     store = finished.path / "store"
     lacking = {sorted(store.glob(f"{kind}/*/*.parquet"))[0] for kind in ("segments", "embeddings")}
@@ -50,7 +51,9 @@ def test_a_study_in_a_bucket_on_a_cluster_with_one_gpu(finished, bucket, one_gpu
     run = cube_ray("run", finished.config, *(f"--set={o}" for o in overrides), **one_gpu_cluster)
 
     assert run.returncode == 0, run.stdout + run.stderr
-    assert all(stage in run.stdout for stage in ("Joining Ray", "Segmenting", "Embedding"))
+    assert all(
+        stage in run.stdout for stage in ("Joining Ray", "Warning", "Segmenting", "Embedding")
+    )
     found = pd.read_csv(io.BytesIO(files.read_bytes(f"{bucket}/store/reports/small/results.csv")))
     wanted = "experiment == 'objects' and protocol == 'inter' and variant == 'colour'"
     expected = finished.results().query(wanted)
@@ -59,6 +62,7 @@ def test_a_study_in_a_bucket_on_a_cluster_with_one_gpu(finished, bucket, one_gpu
     assert found["colour_f"].tolist() == pytest.approx(expected["colour_f"].tolist(), abs=0.03)
 
 
+@pytest.mark.slow
 def test_damaged_and_lost_files_are_computed_again_to_the_same_numbers(finished, copied):
     for pattern in ("decoders/*intra_sub-02_grey*", "predictions/*intra_sub-02_grey*"):
         next(copied.path.glob(f"store/{pattern}")).unlink()
@@ -70,6 +74,7 @@ def test_damaged_and_lost_files_are_computed_again_to_the_same_numbers(finished,
     pd.testing.assert_frame_equal(copied.results(), finished.results(), check_exact=True)
 
 
+@pytest.mark.slow
 def test_trials_that_keep_failing_end_in_status_1_and_are_listed(copied):
     overrides = [*NARROW[:1], "protocols=[intra]", "datasets.simulated.participants=[sub-01]"]
     overrides += ["variants=[image, colour]", "training.projector_weight=1e39"]
@@ -100,3 +105,19 @@ def test_image_workers_fill_the_cluster_within_its_memory(nodes, images, expecte
 def test_small_trials_share_a_gpu(memory, sharing):
     workers = trial_workers([Node(8, 1, 64 * GB)], memory, gpu_memory=24 * GB)
     assert workers.count == int(1 / workers.gpus) == sharing
+
+
+@pytest.mark.slow
+def test_a_worker_that_keeps_dying_ends_the_stage(tmp_path):
+    script = """
+import os, sys
+from cube_ray.pipeline.session import ray_session
+with ray_session(sys.argv[1]):
+    from cube_ray.pipeline.hardware import Workers
+    from cube_ray.pipeline.shards import map_shards
+    map_shards("Dying", lambda: os._exit(137), [1], 1, Workers(1, 1, 0))
+"""
+    environment = os.environ | {"RAY_ADDRESS": "local"}
+    command = [sys.executable, "-c", script, tmp_path]
+    run = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=200)
+    assert "WorkFailed: Dying: a worker kept dying" in run.stderr

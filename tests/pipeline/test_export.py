@@ -61,10 +61,10 @@ def test_embed_follows_content_whatever_the_names_and_order(photographs, tmp_pat
     view = plain_view(Image.open(images / "coffee.png"), None, "plain")
     assert plain_embeddings(model, [view])[0] @ first["coffee.png"] >= 0.998
 
-    shutil.copy(images / "coffee.png", images / "a.png")
+    (images / "coffee.png").rename(images / "a.png")
     shutil.copy(images / "astronaut.png", images / "chelsea.png")
-    assert "4 images, 2 to compute" in cube_ray(*arguments).stdout
+    assert "3 images, 2 to compute" in cube_ray(*arguments).stdout
     second = read(tmp_path / "out")["embedding"]
-    assert len(second) == 4
-    for name, source in {"a": "coffee", "chelsea": "astronaut", "coffee": "coffee"}.items():
+    assert len(second) == 3
+    for name, source in {"a": "coffee", "chelsea": "astronaut", "astronaut": "astronaut"}.items():
         np.testing.assert_allclose(second[f"{name}.png"], first[f"{source}.png"], atol=1e-6)

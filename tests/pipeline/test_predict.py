@@ -1,3 +1,5 @@
+import shutil
+
 import mne
 import numpy as np
 import pandas as pd
@@ -8,6 +10,8 @@ from cube_ray.cli import main
 from cube_ray.colours import COLOURS
 from cube_ray.errors import InputError
 from cube_ray.pipeline.predict import predict
+from cube_ray.pipeline.trial_runner import TrialRunner
+from cube_ray.vision.hub import download
 
 
 def pair(folder, protocol):
@@ -61,3 +65,22 @@ def test_mismatched_channels_and_rates_are_named(finished, epochs):
         predict(decoders, epochs.resample(100))
     with pytest.raises(InputError, match="not a decoder"):
         predict([next(finished.path.glob("store/participants/*"))], epochs)
+
+
+def test_a_local_checkpoint_is_known_by_its_content(copied, epochs):
+    weights = copied.path / "rn50.safetensors"
+    weights.symlink_to(download("timm/resnet50_clip.openai", ["open_clip_model.safetensors"], ""))
+    stored = copied.plan().embeddings
+    encoder = f"encoders=[{{architecture: RN50, checkpoint: {weights}}}]"
+    plan = copied.plan(encoder, "experiments=objects", "variants=image")
+    for source, work in plan.embeddings.items():  # the same weights, so the same embeddings
+        shutil.copytree(stored[source].table.folder, work.table.folder)
+    trial = plan.missing_trials[0]
+    TrialRunner(plan.study, plan.materials).run(trial, lambda epoch, loss: None)
+
+    moved = weights.rename(copied.path / "moved.safetensors")
+    weights.write_bytes(b"other weights")
+    arguments = ([trial.decoder.location], epochs, copied.image("test").parent)
+    with pytest.raises(InputError, match="moved or changed"):
+        predict(*arguments)
+    assert set(predict(*arguments, checkpoints=[moved])["image_1"]) == {copied.image("test").name}

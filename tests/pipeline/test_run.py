@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+from cube_ray.cli import main
 from cube_ray.config import load_study
 from cube_ray.pipeline.report import LIBRARIES
 from cube_ray.store.tables import by_digest, read_labels, read_vectors
@@ -103,3 +104,12 @@ def test_a_rerun_by_the_job_script_needs_neither_ray_nor_torch(finished, copied)
     assert "Everything is stored" in run.stdout
     assert not re.search(r"\| +(ray|torch)$", run.stderr, re.MULTILINE)
     pd.testing.assert_frame_equal(copied.results(), finished.results())
+
+
+def test_a_report_removes_its_own_outdated_files_and_no_others(copied):
+    figures = copied.path / "store/reports/small/figures"
+    (figures / "mine.png").touch()
+    assert list(figures.glob("time*"))
+    assert main(["report", str(copied.config), "--set=experiments=[objects]"]) == 0
+    assert not list(figures.glob("time*"))
+    assert (figures / "mine.png").exists()
