@@ -13,7 +13,7 @@ from cube_ray.colours import COLOURS
 from cube_ray.config import Encoder, Segmentation
 from cube_ray.config.base import Precision, resolve_location
 from cube_ray.config.vision import SEGMENT_VIEWS, View
-from cube_ray.data.images import find_images
+from cube_ray.data.image_folder import ImageFolder
 from cube_ray.data.new_epochs import read_new_epochs
 from cube_ray.decoding.inference import apply_decoder, join_embeddings
 from cube_ray.devices import best_device
@@ -69,8 +69,8 @@ def predict(
         raise InputError("`top` must be 1 or more.")
     if not ranks_images and not any(decoder.card.projects for decoder in loaded):
         raise InputError("These decoders give no colours, so give a folder of images to rank.")
-    found = find_images(resolve_location(str(images))) if ranks_images else {}
-    candidates = list(Inventory(None).images(found).values())
+    folder = ImageFolder(resolve_location(str(images))) if ranks_images else None
+    candidates = list(Inventory(None).images(folder.images).values()) if folder else []
     gallery = _Gallery(candidates, [resolve_location(str(file)) for file in checkpoints])
     outputs = [
         apply_decoder(decoder.model, signals, gallery.for_card(decoder.card))
@@ -78,6 +78,9 @@ def predict(
     ]
 
     signals, shown = recordings[0]
+    if shown and folder:  # under the candidates' names, so that the columns can be compared
+        fits = [folder.matches(reference) for reference in shown]
+        shown = tuple(n[0] if len(n) == 1 else as_is for n, as_is in zip(fits, shown, strict=True))
     table = pd.DataFrame({"recording": range(len(signals)), "shown": shown})
     if ranks_images:
         similarity = np.sum([each["similarity"] for each in outputs if "similarity" in each], 0)

@@ -19,7 +19,7 @@ from cube_ray.pipeline.session import ray_session
 from cube_ray.pipeline.progress import say
 with ray_session(sys.argv[1]):
     import ray
-    say(ray.get_runtime_context().gcs_address + " " + os.environ["RAY_AUTH_TOKEN"])
+    say(f"ready {ray.get_runtime_context().gcs_address} {os.environ['RAY_AUTH_TOKEN']}")
     sys.stdin.read()
 """
 
@@ -31,8 +31,7 @@ def one_gpu_cluster(tmp_path, bucket):
     command = [sys.executable, "-u", "-c", HOLD_A_CLUSTER, tmp_path]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, env=os.environ | variables, **pipes) as head:
-        head.stdout.readline()
-        address, token = head.stdout.readline().split()
+        _, address, token = next(line for line in head.stdout if line.startswith("ready")).split()
         loopback = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
         yield {"RAY_ADDRESS": address, "RAY_AUTH_TOKEN": token} | loopback
 

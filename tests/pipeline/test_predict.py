@@ -35,7 +35,7 @@ def test_the_command_reproduces_the_studys_scores(finished, tmp_path):
     arguments = ["predict", *pair(finished, "inter"), *arguments, f"--out={out}"]
     assert main(arguments) == 0
     table = pd.read_csv(out)
-    shown = table["shown"].str.rpartition("/")[2]
+    shown = table["shown"]
     hits = table[[f"image_{rank}" for rank in range(1, 6)]].eq(shown, axis=0)
     labels = np.load(data / "colour_annotations/test.npy", allow_pickle=True).item()
     truth, said = np.stack([labels[name] for name in shown]) >= 1 / 3, table[list(COLOURS)] >= 1 / 3

@@ -86,7 +86,7 @@ def _why_no_onset(evidence: Evidence, name: str, curve: Curve) -> str:
     if len(curve.windows) < curves.WINDOWS_IN_A_ROW:
         return "there are fewer than three windows"
     images = int(evidence.results["labelled_images" if name == "colour" else "gallery_size"].max())
-    if images and math.factorial(images) * curves.PAPER_ALPHA <= 1:
+    if images and math.factorial(images) <= 1 / curves.PAPER_ALPHA:
         return f"permuting {wording.count(images, 'test image')} cannot give p < .01"
     return ""
 
