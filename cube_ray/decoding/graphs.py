@@ -1,6 +1,7 @@
 """CUDA graphs. A training step is a hundred kernels, each quicker to run than to launch."""
 
 from collections.abc import Callable
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -10,7 +11,8 @@ Step = Callable[[Tensor], None]
 
 def replayed(step: Step) -> Step:
     """`step`, run as usual for the first batch of each size and from a recording after that."""
-    stream = torch.cuda.Stream()
+    torch.cuda.empty_cache()  # what earlier recordings held is not released during a new one
+    stream = _side_stream()
     recordings: dict[int, tuple[torch.cuda.CUDAGraph, Tensor]] = {}
 
     def run(rows: Tensor) -> None:
@@ -30,3 +32,9 @@ def replayed(step: Step) -> Step:
         recordings[len(rows)] = graph, recorded_rows
 
     return run
+
+
+@cache
+def _side_stream() -> torch.cuda.Stream:
+    """One for all trainings, since each stream keeps workspaces of its own."""
+    return torch.cuda.Stream()

@@ -39,7 +39,7 @@ def map_shards(
     finished = numbers.map_batches(
         _Worker,
         fn_constructor_args=(load, shards, workers.cpus),
-        batch_size=None,
+        batch_size=1,
         compute=ray.data.ActorPoolStrategy(
             min_size=1,
             max_size=workers.count,
