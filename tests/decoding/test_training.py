@@ -10,6 +10,7 @@ from cube_ray.decoding.inference import apply_decoder, join_embeddings
 from cube_ray.decoding.losses import colour_loss
 from cube_ray.decoding.training import Trainer, TrainingSet
 from cube_ray.errors import WorkFailed
+from tests.reference.decoder import plain_similarity, train_plainly
 
 SETTINGS = Training(epochs=30, learning_rate=3e-3, batch_size=128)
 AUTHORS_NAMES = {"input": "network.input", "residual": "network.residual", "norm": "network.norm"}
@@ -70,6 +71,22 @@ def test_a_planted_signal_is_decoded(dtype):
 @pytest.mark.parametrize("null", [{"strength": 0.0}, {"shuffled": True}])
 def test_noise_and_shuffled_labels_give_chance(null):
     assert top1(*planted(**null)) <= 5 / 200  # chance is 1 in 200; 6 has p < .001
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_accuracy_is_that_of_a_plain_loop_within_seed_noise(dtype):
+    data, signals, gallery = planted()
+    lower = TrainingSet(data.signals.to(dtype), data.images, data.targets.to(dtype), None)
+    ours, plain = [], []
+    for seed in range(5):
+        decoder = trained(lower, Training(epochs=150), (seed, 0)).decoder
+        ours.append(apply_decoder(decoder, signals, gallery)["similarity"])
+        training = (data.signals, data.targets, data.colours)
+        model = train_plainly(*training, epochs=150, seed=seed, device="cpu")
+        plain.append(plain_similarity(model, torch.tensor(signals), gallery))
+    ours, plain = ((np.argmax(each, 2) == np.arange(200)).mean(1) for each in (ours, plain))
+    assert 0.05 < plain.mean() < 0.95  # or a difference could not show
+    assert abs(ours.mean() - plain.mean()) < 2 * plain.std(ddof=1)
 
 
 def test_the_seed_and_the_role_fix_the_weights():
