@@ -73,6 +73,7 @@ def test_noise_and_shuffled_labels_give_chance(null):
     assert top1(*planted(**null)) <= 5 / 200  # chance is 1 in 200; 6 has p < .001
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_accuracy_is_that_of_a_plain_loop_within_seed_noise(dtype):
     data, signals, gallery = planted()
