@@ -38,10 +38,7 @@ def fetch(
 
     if destination in CATALOGUE:
         raise InputError(f"Name the destination first, as in `cube-ray fetch data {destination}`.")
-    try:
-        destination = resolve_location(destination)
-    except ValueError as error:
-        raise InputError(f"{error}.") from None
+    destination = resolve_location(destination)
     collections = choose(what or FOR_THE_PAPER, participants, CATALOGUE)
     missing = []
     for collection in collections:
