@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cube_ray.config.axes import Labels
+
 
 @dataclass(frozen=True)
 class Condition:
@@ -19,6 +21,7 @@ class Condition:
     colour_encoder: str | None  # of the colour decoder, likewise
     window: tuple[float, float]  # [start, end) in seconds
     seed: int
+    arm: Labels = ()  # its value on each of the study's `axes`
 
 
 @dataclass(frozen=True)

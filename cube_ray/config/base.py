@@ -2,6 +2,7 @@
 
 import difflib
 import os
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -34,7 +35,7 @@ def resolve_location(location: str, start: str = "") -> str:
 def _distinct(values: Sequence[Hashable]) -> Sequence[Hashable]:
     if not values:
         raise ValueError("the list is empty; name at least one")
-    if repeated := [value for value in values if values.count(value) > 1]:
+    if repeated := [value for value, count in Counter(values).items() if count > 1]:
         raise ValueError(f"`{repeated[0]}` is listed twice; remove one")
     return values
 
@@ -51,7 +52,10 @@ Name = Annotated[str, Field(pattern=r"^\w[\w.+-]*$", max_length=80, coerce_numbe
 Count = Annotated[int, Field(strict=True, ge=1)]
 Number = Annotated[float, Field(strict=True)]  # or `true` would be 1
 Share = Annotated[Number, Field(ge=0, le=1)]
+Seed = Annotated[int, Field(strict=True, ge=0, lt=2**31)]
 Precision = Literal["auto", "float32", "bfloat16"]
+Protocol = Literal["intra", "inter"]
+Variant = Literal["image", "grey", "colour", "image2", "joined"]
 
 
 class Settings(BaseModel):

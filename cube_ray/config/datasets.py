@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field, model_validator
 
-from cube_ray.config.base import Location, Name, Settings, Several
+from cube_ray.config.base import Count, Location, Name, Settings, Several
 
 THINGS_EEG = "things-eeg2"
 THINGS_MEG = "things-meg"
@@ -20,9 +20,14 @@ class Dataset(Settings):
     participants: Several[Name] | None = None
     """The participants to use. Default: all that are found."""
     channels: Several[str] | None = None
-    """The channels to decode from. Default: the paper's 17 for `things-eeg2`, otherwise all."""
+    """The channels to decode from, or `all`. Default: the paper's 17 for `things-eeg2`,
+    otherwise all."""
     window: tuple[float, float] | None = None
     """Start and end in seconds, both kept. Default: 0 to 1 for THINGS, otherwise the epoch."""
+    train_repetitions: Count | None = None
+    """Average only the first so many trials of each training image. Default: all."""
+    test_repetitions: Count | None = None
+    """The same for each test image."""
     whiten: bool | None = None
     """Whiten the channels by the training trials' covariance. Default: only raw THINGS-EEG2."""
     image_column: str = "image"

@@ -2,19 +2,22 @@
 
 import io
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
-from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML, YAMLError
 
-from cube_ray.config.base import Settings, nearest, resolve_location
+from cube_ray.config.axes import combinations
+from cube_ray.config.base import Settings, resolve_location
+from cube_ray.config.changes import with_setting
+from cube_ray.config.explaining import explain
 from cube_ray.config.study import Study
+from cube_ray.config.towers import is_own_architecture
 from cube_ray.errors import InputError
 
-LOCATION_KEYS = {"store", "recordings", "images", "colours", "checkpoint"}
+LOCATION_KEYS = {"store", "recordings", "images", "colours", "checkpoint", "modules"}
 
 S = TypeVar("S", bound=Settings)
 
@@ -29,8 +32,14 @@ def load_study(path: str | Path, overrides: Iterable[str] = ()) -> Study:
     given = _parse_yaml(content, str(path))
     if not isinstance(given, dict):
         raise InputError(f"{path} holds no settings. Start from the demo's study.yaml.")
-    given = {"name": path.stem, "store": "store"} | given
-    return build_settings(Study, _anchor(given, os.path.dirname(path)), overrides, source=str(path))
+    given = {"name": path.stem, "store": "store", "modules": "."} | given
+    given, overrides = _anchor(given, os.path.dirname(path)), list(overrides)
+    # A cluster names the store that all its nodes see. A bucket in the config is one too.
+    if (store := os.environ.get("CUBE_RAY_STORE")) and "://" not in str(given["store"]):
+        given["store"] = store
+    study = build_settings(Study, given, overrides, source=str(path))
+    _refuse_overruled(study, overrides)
+    return study
 
 
 def build_settings(
@@ -41,17 +50,19 @@ def build_settings(
         key, equals, text = override.partition("=")
         if not equals:
             raise InputError(f"--set {override}: write KEY=VALUE, as in training.epochs=5.")
-        given = _replace(given, key.strip().split("."), _parse_yaml(text, f"--set {override}"))
+        given = with_setting(given, key.strip(), _parse_yaml(text, f"--set {override}"))
     try:
         return kind.model_validate(given)
     except ValidationError as error:
-        raise InputError(*(f"{source}: {_explain(each)}" for each in error.errors())) from None
+        raise InputError(*(f"{source}: {each}" for each in explain(error))) from None
 
 
-def to_yaml(settings: Settings) -> str:
+def to_yaml(study: Study) -> str:
     """Every setting, defaults included, in a form that loads again."""
-    yaml, text = YAML(), io.StringIO()
-    yaml.dump(settings.model_dump(mode="json"), text)
+    settings, text = study.model_dump(mode="json"), io.StringIO()
+    if study.axes or study.search or study.chosen:  # decoders may differ, and so their schedules
+        settings["training"] = study.training.model_dump(mode="json", exclude_unset=True)
+    YAML().dump(settings, text)
     return text.getvalue()
 
 
@@ -66,38 +77,26 @@ def _parse_yaml(content: bytes | str, source: str) -> Any:
         raise InputError(f"{where} is not valid YAML: {reason}") from None
 
 
-def _anchor(value: Any, folder: str, key: object = None) -> Any:
-    if isinstance(value, dict):
-        return {name: _anchor(each, folder, name) for name, each in value.items()}
+def _anchor(value: Any, folder: str, key: str = "") -> Any:
+    if isinstance(value, dict) and key != "options":
+        return {k: _anchor(each, folder, str(k).rpartition(".")[2]) for k, each in value.items()}
     if isinstance(value, list):
-        return [_anchor(each, folder) for each in value]
-    if key in LOCATION_KEYS and isinstance(value, str) and value and "://" not in value:
-        return resolve_location(value, folder)
-    return value
-
-
-def _replace(tree: Any, path: list[str], value: Any) -> Any:
-    if not path:
+        return [_anchor(each, folder, key) for each in value]
+    if not isinstance(value, str) or not value or "://" in value:
         return value
-    branch = tree if isinstance(tree, dict) else {}
-    return branch | {path[0]: _replace(branch.get(path[0]), path[1:], value)}
+    is_file = key in LOCATION_KEYS or (key == "architecture" and is_own_architecture(value))
+    return resolve_location(value, folder) if is_file else value
 
 
-def _explain(error: ErrorDetails) -> str:
-    setting = ".".join(str(part) for part in error["loc"])
-    given = error["input"]
-    match error["type"]:
-        case "value_error":
-            reason = str(error["ctx"]["error"])
-        case "missing":
-            reason = "this setting is required"
-        case "literal_error":
-            choices = str(error["ctx"]["expected"]).split("'")[1::2]
-            reason = f"`{given}` is not a choice; {nearest(str(given), choices)}"
-        case "string_pattern_mismatch":
-            reason = f"`{given}` cannot name a folder; use letters, digits, `.`, `_` and `-`"
-        case "model_type" | "dict_type":
-            reason = f"expected `key: value` settings, not `{given}`"
-        case _:
-            reason = f"{error['msg'].replace('Input should', 'should')}, not `{given}`"
-    return f"{setting}: {reason}" if setting else reason
+def _refuse_overruled(study: Study, overrides: Sequence[str]) -> None:
+    """`--set` must never be without effect."""
+    along_axes = [set(changes) for _, changes in combinations(study.axes)]
+    overruled = set.intersection(*along_axes)
+    if study.chosen and not study.axes:
+        overruled |= set.intersection(*(set(choice.settings) for choice in study.chosen))
+    for override in overrides:
+        if (name := override.partition("=")[0].strip()) in overruled:
+            raise InputError(
+                f"--set {override} would have no effect: `axes` or `chosen` sets `{name}` for "
+                "every decoder. Change it there."
+            )

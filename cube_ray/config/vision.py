@@ -1,10 +1,12 @@
 """Settings of the segmenter and the image encoders."""
 
-from typing import Annotated, Any, Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from cube_ray.config.base import Count, Location, Name, Precision, Settings, Share, nearest
+from cube_ray.config.towers import tower_of
 
 View = Literal["plain", "fovea45", "fovea51", "fovea57", "colour", "grey"]
 FOVEATED_VIEWS: tuple[View, ...] = ("fovea45", "fovea51", "fovea57")
@@ -21,6 +23,13 @@ PAPER_ENCODERS = {
     "coca_ViT-B-32": "mscoco_finetuned_laion2b_s13b_b90k",
     "coca_ViT-L-14": "mscoco_finetuned_laion2b_s13b_b90k",
 }
+
+
+class Readout(NamedTuple):
+    """What is taken from an encoder: by default its embedding, otherwise a layer's patches."""
+
+    layer: int | None = None
+    grid: bool = False  # all of the patches, and not their mean
 
 
 class Segmentation(Settings):
@@ -59,7 +68,7 @@ def _spell_out(given: Any) -> Any:
     if not isinstance(given, dict) or not isinstance(given.get("architecture"), str):
         return given
     architecture = given["architecture"]
-    given = {"name": architecture} | given
+    given = {"name": Path(architecture).name.removesuffix(".json")} | given
     if given.get("weights") or given.get("checkpoint"):
         return given
     if architecture not in PAPER_ENCODERS:
@@ -75,14 +84,19 @@ class Encoder(Settings):
     name: Name
     """What results call it. Default: the architecture."""
     architecture: str
-    """An OpenCLIP model name."""
+    """An OpenCLIP model name, or a `.json` file like those of OpenCLIP, with a `checkpoint`."""
     weights: str | None = None
     """An OpenCLIP pretrained tag. Default: the paper's."""
     checkpoint: Location | None = None
     """A local file to load instead. `weights` then says what it was copied or tuned from."""
 
 
-NamedEncoder = Annotated[Encoder, BeforeValidator(_spell_out)]
+def _check_architecture(encoder: Encoder) -> Encoder:
+    tower_of(encoder.architecture)
+    return encoder
+
+
+NamedEncoder = Annotated[Encoder, BeforeValidator(_spell_out), AfterValidator(_check_architecture)]
 
 
 class SegmentCommand(Settings):

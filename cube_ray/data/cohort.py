@@ -32,6 +32,7 @@ class Cohort:
     times: tuple[float, ...]  # seconds from stimulus onset
     sfreq: float
     images: Mapping[str, File]  # those that the participants saw, by name
+    concepts: Mapping[str, str]  # of each of those images
     colours: Mapping[str, np.ndarray]  # 13 float64 shares, for those images that have a label
     colour_ceiling: float | None  # raters' leave-one-out F-score on the test images, if known
     simulated: bool

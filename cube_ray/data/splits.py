@@ -1,11 +1,13 @@
 """Puts each image in training or test, once for all participants."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from cube_ray.config import Dataset
 from cube_ray.data.recording import Row, Split, some
+from cube_ray.data.things import concept_of, names_its_concept
 from cube_ray.errors import InputError
+from cube_ray.files import File
 
 FEWEST_IMAGES = 2  # a contrastive loss and a gallery both need an alternative
 
@@ -39,6 +41,26 @@ def split_images(
     return {image: "test" if image in test else "train" for image in concepts}
 
 
+def concepts_of(
+    rows: Mapping[str, Sequence[Row | None]], images: Mapping[str, File]
+) -> dict[str, str]:
+    """Each image's concept: the one given, the one in a THINGS file name, or the image itself."""
+    named = {row.image: row.concept for own in rows.values() for row in own if row and row.concept}
+    return named or {
+        image: concept_of(image) if names_its_concept(file.location) else image
+        for image, file in images.items()
+    }
+
+
+def draw_concepts(concepts: Iterable[str], count: int, lottery: str) -> set[str]:
+    """By hash, so that the order of trials, files and participants has no say."""
+
+    def lot(concept: str) -> bytes:
+        return hashlib.sha256(f"{lottery}:{concept}".encode()).digest()
+
+    return set(sorted(concepts, key=lot)[:count])
+
+
 def _concepts(shown_to: Mapping[Row, str]) -> dict[str, str]:
     named: dict[str, str] = {}
     for row in shown_to:
@@ -56,14 +78,11 @@ def _concepts(shown_to: Mapping[Row, str]) -> dict[str, str]:
 
 
 def _hold_out(concepts: Mapping[str, str], dataset: Dataset, notes: list[str]) -> dict[str, Split]:
-    # By hash, so that the order of trials, files and participants has no say.
-    def lot(concept: str) -> bytes:
-        return hashlib.sha256(f"{dataset.split_seed}:{concept}".encode()).digest()
-
-    ranked = sorted(set(concepts.values()), key=lot)
-    held_out = set(ranked[: max(1, round(dataset.test_share * len(ranked)))])
+    distinct = set(concepts.values())
+    count = max(1, round(dataset.test_share * len(distinct)))
+    held_out = draw_concepts(distinct, count, str(dataset.split_seed))
     notes.append(
-        f"The recordings name no split, so {len(held_out):,} of {len(ranked):,} concepts were "
+        f"The recordings name no split, so {len(held_out):,} of {len(distinct):,} concepts were "
         f"held out for testing (split_seed {dataset.split_seed})."
     )
     return {image: "test" if each in held_out else "train" for image, each in concepts.items()}

@@ -17,7 +17,7 @@ from cube_ray.data.raw_eeg import describe_raw
 from cube_ray.data.recipe import VERSION, Recipe
 from cube_ray.data.recording import Recording, Split, some
 from cube_ray.data.releases import describe_release
-from cube_ray.data.splits import FEWEST_IMAGES, split_images
+from cube_ray.data.splits import FEWEST_IMAGES, concepts_of, split_images
 from cube_ray.data.things import EEG_TRAINING_IMAGES, PAPER_CHANNELS, in_event_order
 from cube_ray.errors import InputError, Problems
 from cube_ray.files import File
@@ -83,6 +83,7 @@ def survey(name: str, dataset: Dataset) -> Cohort:
         times=times,
         sfreq=float(axes[0].sfreq),
         images=images,
+        concepts=concepts_of(rows, images),
         colours={image: label.shares for image, label in matched.items()},
         colour_ceiling=noise_ceiling(matched[each] for each in matched if splits[each] == "test"),
         simulated=dataset.simulated or any(each.simulated for each in recordings.values()),

@@ -23,6 +23,11 @@ def concept_of(image: str) -> str:
     return image.rpartition("/")[2].rpartition("_")[0]
 
 
+def names_its_concept(path: str) -> bool:
+    """As in `aardvark_01b.jpg` and `00001_aardvark/aardvark_1.jpg`, but not `image_01.jpg`."""
+    return bool(re.search(r"(._\d\d[a-z]|/\d{5}_([^/]+)/\2_[^/]+)\.\w+$", path))
+
+
 def in_event_order(images: Iterable[str]) -> list[str]:
     """By concept, then name. A plain sort puts `ice-cream_cone_01b` before `ice_01b`."""
     return sorted(images, key=lambda image: (concept_of(image), image.rpartition("/")[2], image))

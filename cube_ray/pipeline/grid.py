@@ -9,7 +9,8 @@ import numpy as np
 
 from cube_ray.analysis.inputs import Condition
 from cube_ray.config import Study
-from cube_ray.config.study import Protocol, TimeCourse
+from cube_ray.config.base import Protocol
+from cube_ray.config.study import TimeCourse
 from cube_ray.config.vision import FOVEATED_VIEWS, View
 from cube_ray.data.cohort import Cohort
 

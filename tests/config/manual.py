@@ -4,6 +4,8 @@ from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 from cube_ray.config import Dataset, Embedding, Encoder, Segmentation, Study, Training
+from cube_ray.config.recipe import Network, RidgeOptions, SpatialFilterOptions, Target
+from cube_ray.config.search import Search, Validation
 from cube_ray.config.study import Headline, TimeCourse
 
 PAGE = Path(__file__).parents[2] / "docs/configuration.md"
@@ -13,8 +15,14 @@ GROUPS = {
     "headline": Headline,
     "segmentation": Segmentation,
     "embedding": Embedding,
+    "target": Target,
+    "decoder": Network,
+    "decoder.options` of `spatial_filters": SpatialFilterOptions,
+    "decoder.options` of `ridge": RidgeOptions,
     "training": Training,
     "time": TimeCourse,
+    "validation": Validation,
+    "search": Search,
 }
 INTRODUCTION = """\
 <!-- Written by `python -m tests.config.manual`. -->
@@ -35,7 +43,7 @@ segmentation: {checkpoint: sam_vit_h_4b8939.pth}
 ```
 """
 DEFAULTS_ON_LOADING = {(Study, "name"): "the file's name", (Study, "store"): "`store`"}
-DEFAULTS_ON_LOADING[Encoder, "name"] = ""
+DEFAULTS_ON_LOADING |= {(Encoder, "name"): "", (Study, "modules"): "the file's folder"}
 
 
 def choices(annotation):
@@ -50,12 +58,14 @@ def table(model):
         if field.annotation in GROUPS.values():
             continue
         value = list(field.default) if isinstance(field.default, tuple) else field.default
-        default = "" if value is None else f"`{value}`".replace("'", "")
+        default = (
+            "" if value in (None, []) or field.default_factory else f"`{value}`".replace("'", "")
+        )
         default = DEFAULTS_ON_LOADING.get(
             (model, name), "required" if field.is_required() else default
         )
         allowed = ", ".join(choices(field.annotation))
-        meaning = field.description + (f" Choices: {allowed}." if allowed else "")
+        meaning = " ".join(field.description.split()) + (f" Choices: {allowed}." if allowed else "")
         lines.append(f"| `{name}` | {default} | {meaning} |")
     return "\n".join(lines) + "\n"
 
