@@ -1,6 +1,6 @@
 """Means and paired tests as rows of a table, with the columns and words that go with them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ def estimate_cells(key: str, estimate: Estimate) -> dict[str, float]:
     return {key: estimate.mean, f"{key}_low": estimate.low, f"{key}_high": estimate.high}
 
 
-def mean_scores(scores: pd.DataFrame, *keys: str) -> dict[str, float]:
+def mean_scores(scores: pd.DataFrame | Mapping[str, np.ndarray], *keys: str) -> dict[str, float]:
     """The mean over participants of each score, with its interval, which stays within 0 to 1."""
     cells: dict[str, float] = {}
     for key in keys:
@@ -37,8 +37,8 @@ def paired_test(differences: pd.Series | np.ndarray) -> dict[str, float]:
     return {"n": test.n, **estimate_cells("difference", test), "t": test.t, "p": test.p}
 
 
-def group_test(differences: pd.Series) -> dict[str, float]:
-    (permuted,) = statistics.sign_flip_test(differences.to_numpy()[:, None])
+def group_test(differences: pd.Series | np.ndarray) -> dict[str, float]:
+    (permuted,) = statistics.sign_flip_test(np.asarray(differences)[:, None])
     return paired_test(differences) | {"p_permutation": permuted}
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -20,6 +21,7 @@ class Exhibit:
     title: str
     caption: str
     simulated: bool = False
+    scope: str = ""  # its arm and recipe, where it could be taken for the whole study or for CUBE
 
     @property
     def heading(self) -> str:
@@ -40,7 +42,7 @@ class Table(Exhibit):
     columns: Sequence[Column]  # as people read it
     gist: str | None = None  # a caption for the terminal, which shows only tables that have one
 
-    @property
+    @cached_property
     def cells(self) -> list[list[str]]:
         return [[each.text(row) for each in self.columns] for row in self.data.to_dict("records")]
 
@@ -63,3 +65,13 @@ class Section:
     title: str
     findings: Sequence[Finding]
     exhibits: Sequence[Table | Figure]
+
+
+@dataclass(frozen=True)
+class Chapter:
+    """One data set's part of the report."""
+
+    dataset: str
+    notes: Sequence[str]
+    cautions: Sequence[str]
+    sections: Sequence[Section]

@@ -2,27 +2,16 @@
 
 import base64
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import jinja2
 
-from cube_ray.analysis.exhibits import SIMULATED, Figure, Section, Table
-from cube_ray.analysis.inputs import DatasetFacts, Provenance
+from cube_ray.analysis.exhibits import SIMULATED, Chapter, Figure, Table
+from cube_ray.analysis.inputs import Provenance
 from cube_ray.analysis.published import CITATION
 from cube_ray.analysis.table_formats import column_groups
 from cube_ray.config import Study, to_yaml
 
 LONG_TABLE = 24  # rows; longer tables start folded
-
-
-@dataclass(frozen=True)
-class Chapter:
-    """One data set's part of the report."""
-
-    dataset: str
-    facts: DatasetFacts
-    cautions: Sequence[str]
-    sections: Sequence[Section]
 
 
 def render_page(

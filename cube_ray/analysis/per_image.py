@@ -8,17 +8,21 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cube_ray.analysis.inputs import DatasetFacts
-from cube_ray.analysis.results import IDENTITY
+from cube_ray.analysis.results import IDENTITY, name_arms
 from cube_ray.analysis.trials import RETRIEVALS_KEPT, Trial
 from cube_ray.colours import COLOURS
+from cube_ray.config.axes import Labels
 
 TRIALS_PER_ROW_GROUP = 256
 
 
-def predictions_parquet(results: pd.DataFrame, trials: Sequence[Trial]) -> bytes:
+def predictions_parquet(
+    results: pd.DataFrame, trials: Sequence[Trial], arms: Sequence[Labels]
+) -> bytes:
     """A row for each test image of each trial that has a result."""
     scored = results[results["status"] == "ok"]
-    conditions = pa.Table.from_pandas(scored[[*IDENTITY, "simulated"]], preserve_index=False)
+    identities = name_arms(scored[[*IDENTITY, "simulated"]], arms)
+    conditions = pa.Table.from_pandas(identities, preserve_index=False)
     retrieved = [f"retrieved_{place + 1}" for place in range(RETRIEVALS_KEPT)]
     outputs = pa.schema(
         {"image": pa.string(), "rank": pa.int32()}

@@ -6,17 +6,23 @@ from importlib import resources
 import numpy as np
 import pandas as pd
 
+from cube_ray.analysis import recipes, wording
 from cube_ray.analysis.colour_scores import chosen
 from cube_ray.analysis.inputs import DatasetFacts
+from cube_ray.analysis.results import Evidence
 
 CITATION = (
     "A. Akbarinia, The footprint of colour in EEG signal, bioRxiv 2025, "
     "doi 10.1101/2025.10.06.680651"
 )
-RETRIEVAL_NOTE = (
-    f"Published rows are as printed in {CITATION}. Its UBP corresponds to our variant image and "
-    "its CUBE, with RN50 and coca_ViT-L-14, to our variant colour. Three of its printed means are "
-    "not the mean of their row: ATM intra, IDES inter top-5 and, for MEG, CUBE inter top-5."
+SAME_RECIPE = (
+    "Its UBP corresponds to our variant image and its CUBE, with RN50 and coca_ViT-L-14, to our "
+    "variant colour."
+)
+OTHER_RECIPE = "Our rows are of another recipe: none of them is its UBP or its CUBE."
+MISPRINTS = (
+    "Three of its printed means are not the mean of their row: ATM intra, IDES inter top-5 and, "
+    "for MEG, CUBE inter top-5."
 )
 COLOUR_NOTE = (
     "The paper, with coca_ViT-L-14, reports .50 with the contrastive loss and .46 without, intra, "
@@ -38,6 +44,12 @@ def has_published_labels(facts: DatasetFacts) -> bool:
         return False
     answers = sorted(np.packbits(chosen(each)).tobytes() for each in facts.test_colours.values())
     return hashlib.sha256(b"".join(answers)).hexdigest() == _RATED_LABELS
+
+
+def retrieval_note(evidence: Evidence) -> str:
+    same = wording.sentences(SAME_RECIPE, recipes.describe_schedule(evidence.study))
+    relation = same if evidence.is_papers_recipe else OTHER_RECIPE
+    return f"Published rows are as printed in {CITATION}. {relation} {MISPRINTS}"
 
 
 def retrieval_rows(dataset: str, facts: DatasetFacts) -> pd.DataFrame:

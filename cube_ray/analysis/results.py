@@ -11,9 +11,11 @@ import pandas as pd
 from cube_ray.analysis.inputs import Condition, DatasetFacts
 from cube_ray.analysis.trials import Trial
 from cube_ray.config import Study
+from cube_ray.config.axes import Labels
 
-# What tells rows apart. A field added to `Condition` becomes a column of every file.
-IDENTITY = [field.name for field in fields(Condition)]
+# What tells rows apart. A field added to `Condition` becomes a column of every file, but for `arm`:
+# here that is a place in the study's arms, and `name_arms` turns it into a column for each axis.
+IDENTITY = list(dict.fromkeys(["dataset", "arm", *(field.name for field in fields(Condition))]))
 SCORES = [
     "top1",
     "top5",
@@ -31,15 +33,32 @@ DETAILS = ["window_start", "window_end", "gallery_size", "labelled_images", "sim
 COLUMNS = [*IDENTITY, *SCORES, *DETAILS, "status", "reason"]
 
 
-def tabulate(trials: Sequence[Trial], simulated: dict[str, bool]) -> pd.DataFrame:
+def tabulate(
+    trials: Sequence[Trial], simulated: dict[str, bool], arms: Sequence[Labels]
+) -> pd.DataFrame:
     """A row for each trial, in an order that is not theirs. The index is its place in `trials`."""
-    rows = [_row(trial) | {"simulated": simulated[trial.condition.dataset]} for trial in trials]
-    results = pd.DataFrame(rows, columns=COLUMNS).astype(dict.fromkeys(SCORES, float))
+    places = {labels: place for place, labels in enumerate(arms)}
+    rows = [
+        _row(trial)
+        | {"arm": places[trial.condition.arm], "simulated": simulated[trial.condition.dataset]}
+        for trial in trials
+    ]
+    results = pd.DataFrame(rows, columns=COLUMNS)
+    results = results.astype(dict.fromkeys(SCORES, float) | {"arm": int})
     results = results.astype(dict.fromkeys(results.columns[results.dtypes == "object"], "str"))
     if (repeated := results.duplicated(IDENTITY)).any():
         raise ValueError(f"{trials[repeated.idxmax()].condition} was predicted twice")
     at = IDENTITY.index("window")
     return results.sort_values([*IDENTITY[:at], "window_end", "window_start", *IDENTITY[at + 1 :]])
+
+
+def name_arms(rows: pd.DataFrame, arms: Sequence[Labels]) -> pd.DataFrame:
+    """With a column for each axis in the place of `arm`."""
+    named, at = rows.drop(columns="arm"), list(rows.columns).index("arm")
+    values = pd.DataFrame([dict(labels) for labels in arms], dtype="str")
+    for axis in reversed(values.columns):
+        named.insert(at, axis, values[axis].array.take(rows["arm"].to_numpy()))
+    return named
 
 
 def _row(trial: Trial) -> dict[str, Any]:
@@ -66,6 +85,7 @@ class Evidence:
     facts: DatasetFacts
     results: pd.DataFrame  # indexed by place in `trials`
     trials: Sequence[Trial]
+    is_papers_recipe: bool  # the paper's target and decoder, with nothing chosen fold by fold
 
     @cached_property
     def means(self) -> pd.DataFrame:
@@ -84,6 +104,10 @@ class Evidence:
         known = self.results[self.results["gallery_size"] > 0]
         most = known.groupby("participant")["labelled_images"].max()
         return list(most.index[most == 0])
+
+    @property
+    def labelled_participants(self) -> list[str]:
+        return [who for who in self.participants if who not in self.unlabelled_participants]
 
     @property
     def protocols(self) -> list[str]:

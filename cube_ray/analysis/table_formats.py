@@ -9,7 +9,7 @@ import rich.table
 from rich.text import Text
 
 from cube_ray.analysis.exhibits import Table
-from cube_ray.analysis.wording import DASH, MINUS
+from cube_ray.analysis.wording import DASH, MINUS, sentences
 
 _LATEX_ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
@@ -41,6 +41,7 @@ def column_groups(table: Table) -> list[tuple[str, int]]:
 
 def to_csv(table: Table) -> str:
     data = table.data if "simulated" in table.data else table.data.assign(simulated=table.simulated)
+    data = data.assign(scope=table.scope) if table.scope else data
     return data.to_csv(index=False, lineterminator="\n")
 
 
@@ -94,9 +95,8 @@ def to_terminal(table: Table) -> rich.console.Group:
         grid.add_column(Text(column.heading), justify=side, overflow="fold")
     for row in table.cells:
         grid.add_row(*map(Text, row))
-    return rich.console.Group(
-        Text(table.heading, style="bold"), grid, Text(table.gist or "", style="dim"), Text()
-    )
+    caption = Text(sentences(table.scope, table.gist or ""), style="dim")
+    return rich.console.Group(Text(table.heading, style="bold"), grid, caption, Text())
 
 
 def _escape_markdown(text: str) -> str:

@@ -10,6 +10,7 @@ from cube_ray.analysis.colour_scores import Guess
 from cube_ray.analysis.inputs import Condition, DatasetFacts, Prediction
 from cube_ray.analysis.statistics import shuffled_scores
 from cube_ray.colours import COLOURS
+from cube_ray.config.axes import Labels
 
 RETRIEVALS_KEPT = 5
 
@@ -41,16 +42,19 @@ class _Labels:
 
 
 def score_predictions(
-    predictions: Iterable[Prediction], facts: Mapping[str, DatasetFacts]
+    predictions: Iterable[Prediction], facts: Mapping[str, DatasetFacts], first_arm: Labels
 ) -> list[Trial]:
     guesses = {name: colour_scores.guesses(each.train_colours) for name, each in facts.items()}
     galleries: dict[tuple[str, tuple[str, ...]], _Labels] = {}
     trials = []
     for prediction in predictions:
-        dataset, images = prediction.condition.dataset, prediction.images
+        condition = prediction.condition
+        dataset, images = condition.dataset, prediction.images
         if (dataset, images) not in galleries:
             galleries[dataset, images] = _look_up(images, facts[dataset], guesses[dataset])
-        trials.append(_score(prediction, galleries[dataset, images]))
+        # Only the first arm's time course is tested, and null distributions are costly.
+        needs_null = (condition.experiment, condition.arm) == ("time", first_arm)
+        trials.append(_score(prediction, galleries[dataset, images], needs_null))
     return trials
 
 
@@ -63,7 +67,7 @@ def _look_up(images: tuple[str, ...], facts: DatasetFacts, guesses: dict[str, Gu
     return _Labels(present, shares, baselines)
 
 
-def _score(prediction: Prediction, labels: _Labels) -> Trial:
+def _score(prediction: Prediction, labels: _Labels, needs_null: bool) -> Trial:
     trial = Trial(
         prediction.condition,
         prediction.images,
@@ -92,7 +96,7 @@ def _score(prediction: Prediction, labels: _Labels) -> Trial:
     for score, matrix in pairings.items():
         trial.scores[score] = float(np.diagonal(matrix).mean())
         trial.scores[f"{score}_chance"] = float(matrix.mean())
-        if prediction.condition.experiment == "time" and score != "top5":
+        if needs_null and score != "top5":
             trial.shuffled[score] = shuffled_scores(matrix)
     return trial
 

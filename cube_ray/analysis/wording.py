@@ -5,6 +5,7 @@ from collections.abc import Callable
 import pandas as pd
 
 from cube_ray.analysis.exhibits import Column, Row
+from cube_ray.config.axes import Labels, in_words
 
 DASH = "\N{EN DASH}"
 MINUS = "\N{MINUS SIGN}"
@@ -58,8 +59,23 @@ def sentences(*parts: str) -> str:
     return " ".join(part for part in parts if part)
 
 
+def printable(text: str) -> str:
+    """On one line, with control characters spelled out: they steer terminals and break SVG."""
+    line = " ".join(text.split())
+    if line.isprintable():
+        return line
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)
+
+
+def arm(labels: Labels) -> str:
+    return printable(in_words(labels))
+
+
 def label_column(heading: str, key: str) -> Column:
-    return Column(heading, lambda row: "" if pd.isna(row[key]) else str(row[key]), numeric=False)
+    def text(row: Row) -> str:
+        return "" if pd.isna(row[key]) else printable(str(row[key]))
+
+    return Column(heading, text, numeric=False)
 
 
 def number_column(heading: str, key: str, style: Format, group: str = "") -> Column:

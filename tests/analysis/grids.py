@@ -3,6 +3,7 @@
 import io
 import itertools
 import zlib
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -140,7 +141,11 @@ def make_grid(participants=3, images=30, facts=None, windows=None, **settings):
     names = image_names(images) if isinstance(images, int) else images
     people = participant_names(participants) if isinstance(participants, int) else participants
     known = make_facts(names, **facts or {})
-    cells = conditions(study, dataset, people, windows)
+    cells = [
+        replace(each, arm=arm.labels)
+        for arm in study.arms
+        for each in conditions(arm.study, dataset, people, windows)
+    ]
     return study, [predict(each, names, known) for each in cells], {dataset: known}
 
 

@@ -66,7 +66,8 @@ def test_every_score_can_be_recomputed_from_the_per_image_files():
 def test_per_image_rows_keep_their_condition_in_a_large_grid():
     report = report_on(*make_grid(3, 8, experiments=["objects"], seeds=list(range(16))))
     per_image = read_parquet(report, "predictions").eval("hit = image == retrieved_1")
-    recomputed = per_image.groupby(IDENTITY, dropna=False, sort=False)["hit"].mean()
+    keys = [name for name in IDENTITY if name != "arm"]
+    recomputed = per_image.groupby(keys, dropna=False, sort=False)["hit"].mean()
     assert list(recomputed) == list(report.results["top1"])
 
 

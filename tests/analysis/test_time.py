@@ -50,7 +50,7 @@ def null_grid(participants, windows, **settings):
 
 def test_noise_gives_nominal_rates_within_participants():
     _, noise, facts = null_grid(80, grids.time_windows())
-    trials = score_predictions(noise, facts)
+    trials = score_predictions(noise, facts, ())
     rates = {
         score: np.mean([permutation_p(t.scores[score], t.shuffled[score]) < 0.05 for t in trials])
         for score in ("colour_f", "top1")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cube_ray.analysis import baselines, comparisons, published, wording
+from cube_ray.analysis import baselines, comparisons, published, recipes, wording
 from cube_ray.analysis.baselines import Baseline
 from cube_ray.analysis.exhibits import Figure, Finding, Section, Table
 from cube_ray.analysis.figures.colour import draw_colour
@@ -39,7 +39,7 @@ def colour_section(evidence: Evidence) -> Section:
         for variant in variants
     }
     levels = baselines.levels(evidence)
-    context = baselines.describe(evidence)
+    context = wording.sentences(recipes.on_loss([evidence.study]), baselines.describe(evidence))
     summary, tests = _summary(evidence, scores, levels, context), _tests(scores, context)
     participants = _by_participant(evidence, variants, context)
     figure = Figure(

@@ -104,7 +104,7 @@ def _by_participant(evidence: Evidence, scores: Scores) -> Table:
         caption=wording.sentences(
             _setting(evidence),
             "Seeds are averaged.",
-            published.RETRIEVAL_NOTE if len(printed) else "",
+            published.retrieval_note(evidence) if len(printed) else "",
         ),
         data=pd.DataFrame(rows),
         columns=[

@@ -42,9 +42,7 @@ def time_section(evidence: Evidence) -> Section:
     ceiling, levels, context, traced = baselines.ceiling(evidence.facts), [], "", {}
     scaling = "Objects are scored by top-1 accuracy, with a ceiling of 1."
     if evidence.results["colour_f"].notna().any():
-        labelled = [
-            who for who in evidence.participants if who not in evidence.unlabelled_participants
-        ]
+        labelled = evidence.labelled_participants
         traced["colour"] = curves.trace(evidence, "colour_f", ceiling.f if ceiling else 1, labelled)
         levels = baselines.levels(evidence)
         context = baselines.describe(evidence)

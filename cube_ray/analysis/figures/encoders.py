@@ -12,16 +12,10 @@ from matplotlib.patches import Patch, Rectangle
 
 from cube_ray.analysis import wording
 from cube_ray.analysis.figures import style
+from cube_ray.analysis.figures.style import VARIANTS
 from cube_ray.analysis.results import select
 
 FEW_ENCODERS = 2  # up to this many, the protocols fit side by side
-VARIANTS = {
-    "image": ("image", style.BLUE),
-    "image2": ("image + image", style.SKY),
-    "grey": ("image + grey segments", style.GREY),
-    "colour": ("image + colour segments", style.ORANGE),
-    "joined": ("joined", style.GREEN),
-}
 
 
 def draw_encoders(
@@ -46,8 +40,8 @@ def draw_encoders(
             select(means, protocol=protocol)["top1_chance"].max(), c=style.INK, lw=0.7, ls=":"
         )
         style.name_groups(axes, encoders, room=110 // shape[1])
-        axes.yaxis.set_major_formatter(lambda fraction, _: f"{100 * fraction:g}")
-        axes.set(title=style.PROTOCOLS[protocol], ylabel="Top-1 accuracy (%)", ylim=(0, None))
+        style.show_top1(axes)
+        axes.set(title=style.PROTOCOLS[protocol], ylim=(0, None))
     key = [Patch(label=VARIANTS[each][0], color=VARIANTS[each][1]) for each in variants]
     canvas.legend(handles=key, loc="outside lower center", ncols=len(key), columnspacing=1.5)
 

@@ -1,7 +1,9 @@
 """The look that all figures share, and their files."""
 
 import io
+import textwrap
 from collections.abc import Sequence
+from typing import Any
 
 import matplotlib.style
 import numpy as np
@@ -23,6 +25,13 @@ BLUE, SKY, GREEN = "#0072b2", "#56b4e9", "#009e73"
 ORANGE, VERMILION = "#e69f00", "#d55e00"
 GREY, INK = "#a6a6a6", "#222222"
 PROTOCOLS = {"intra": "Intra-participant", "inter": "Inter-participant"}
+VARIANTS = {
+    "image": ("image", BLUE),
+    "image2": ("image + image", SKY),
+    "grey": ("image + grey segments", GREY),
+    "colour": ("image + colour segments", ORANGE),
+    "joined": ("joined", GREEN),
+}
 
 _STYLE = {
     "font.size": 8,
@@ -45,11 +54,11 @@ _BASELINE_DASHES = {"ceiling": "-", "fixed": "--", "frequency": "-.", "uniform":
 
 def figure_files(figure: Figure) -> dict[str, bytes]:
     with matplotlib.style.context(["default", _STYLE]):
-        canvas = Canvas((WIDTH, figure.height), layout="constrained")
+        scope = textwrap.wrap(figure.scope, 100, max_lines=4)
+        canvas = Canvas((WIDTH, figure.height + 0.12 * len(scope)), layout="constrained")
         FigureCanvasAgg(canvas)
         figure.draw(canvas)
-        if figure.simulated:
-            canvas.suptitle(SIMULATED, x=0.995, ha="right", color=VERMILION, weight="bold", size=9)
+        _stamp(canvas, "\n".join(scope), figure.simulated)
         # Lay out once, not twice for each format.
         if engine := canvas.get_layout_engine():
             engine.execute(canvas)
@@ -64,16 +73,37 @@ def figure_files(figure: Figure) -> dict[str, bytes]:
     }
 
 
+def _stamp(canvas: Canvas, scope: str, simulated: bool) -> None:
+    """A figure travels without its caption. Only a suptitle is given room by the layout."""
+    warning: dict[str, Any] = {"ha": "right", "color": VERMILION, "weight": "bold", "size": 9}
+    if scope:
+        canvas.suptitle(scope, x=0.005, ha="left", size=7)
+        if simulated:
+            canvas.text(0.995, 1 - 0.04 / canvas.get_figheight(), SIMULATED, va="top", **warning)
+    elif simulated:
+        canvas.suptitle(SIMULATED, x=0.995, **warning)
+
+
 def draw_bars(
     axes: Axes, places: np.ndarray, width: float, rows: pd.DataFrame, key: str, colour: str
 ) -> None:
-    """Bars of `rows[key]` with their intervals. A gap says that it is not a zero."""
+    """Bars of `rows[key]` with their intervals."""
     heights = rows[key].to_numpy()
     axes.bar(places, np.nan_to_num(heights), width * 0.92, color=colour)
     axes.vlines(places, rows[f"{key}_low"], rows[f"{key}_high"], color=INK, lw=0.8, zorder=4)
-    for place in places[np.isnan(heights)]:
+    mark_missing(axes, places[np.isnan(heights)])
+
+
+def mark_missing(axes: Axes, places: np.ndarray) -> None:
+    """A gap says that it is not a zero."""
+    for place in places:
         where = axes.get_xaxis_transform()
         axes.text(place, 0.02, "missing", rotation=90, size=6, ha="center", transform=where)
+
+
+def show_top1(axes: Axes) -> None:
+    axes.yaxis.set_major_formatter(lambda fraction, _: f"{100 * fraction:g}")
+    axes.set_ylabel("Top-1 accuracy (%)")
 
 
 def side_by_side(groups: int, bars: int) -> tuple[np.ndarray, float]:
@@ -82,12 +112,13 @@ def side_by_side(groups: int, bars: int) -> tuple[np.ndarray, float]:
     return np.arange(groups) + width * (np.arange(bars)[:, None] - (bars - 1) / 2), width
 
 
-def name_groups(axes: Axes, names: Sequence[str], room: int = 100) -> None:
-    """Label the x axis, aslant if the names need more than `room` characters."""
-    if len(names) * (max(map(len, names)) + 1) > room:
-        axes.set_xticks(range(len(names)), names, rotation=35, ha="right", rotation_mode="anchor")
+def name_groups(axes: Axes, names: Sequence[str], room: int = 100, step: int = 1) -> None:
+    """Label the x axis with each `step`th name, aslant if they need over `room` characters."""
+    places, shown = range(0, len(names), step), names[::step]
+    if len(shown) * (max(map(len, shown)) + 1) > room:
+        axes.set_xticks(places, shown, rotation=35, ha="right", rotation_mode="anchor")
     else:
-        axes.set_xticks(range(len(names)), names)
+        axes.set_xticks(places, shown)
     axes.set_xlim(-0.6, len(names) - 0.4)
 
 
