@@ -1,6 +1,7 @@
 """Human colour labels: for each image, the share of raters who chose each colour."""
 
 from collections.abc import Collection, Iterable
+from functools import lru_cache
 
 import numpy as np
 
@@ -10,10 +11,9 @@ from cube_ray.data.image_folder import ImageFolder
 from cube_ray.data.images import visible_files
 from cube_ray.data.pickles import open_pickled
 from cube_ray.data.recording import some
+from cube_ray.data.sizes import check_metadata
 from cube_ray.errors import InputError, Problems
 from cube_ray.files import File, read_bytes
-
-LARGEST_FILE = 200 << 20
 
 
 def read_labels(location: str) -> list[tuple[str, Label]]:
@@ -36,6 +36,8 @@ def read_labels(location: str) -> list[tuple[str, Label]]:
         with problems.gather():
             labels += _read_file(file).items()
     problems.raise_any()
+    if not labels:
+        raise InputError(f"{location} holds no colour label. Fill it in, or remove `colours`.")
     return labels
 
 
@@ -57,7 +59,7 @@ def match_labels(
     if not matched:
         raise InputError(
             f"{location} labels none of the images shown. It names "
-            f"{some((reference for reference, _ in labels), 2) or 'no image'}, and the recordings "
+            f"{some((reference for reference, _ in labels), 2)}, and the recordings "
             f"{some(shown, 2)}."
         )
     return matched
@@ -74,9 +76,9 @@ def noise_ceiling(labels: Iterable[Label]) -> float | None:
     return float(np.mean(scores)) if scores else None
 
 
+@lru_cache(maxsize=4)  # data sets and arms share labels; a `File` changes when its content does
 def _read_file(file: File) -> dict[str, Label]:
-    if file.size > LARGEST_FILE:
-        raise InputError(f"{file.location} is over {LARGEST_FILE >> 20} MB, too large for labels.")
+    check_metadata(file.location, file.size)
     if not file.name.lower().endswith(".npy"):
         return read_colour_table(read_bytes(file.location), file.location)
     pickled = open_pickled(file)

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from decimal import Decimal
@@ -16,6 +17,8 @@ from cube_ray.errors import InputError
 
 MOST_TITLE_ROWS = 20
 EMPTY = {"", "na", "n/a", "nan", "#n/a"}
+SPREADSHEET_ERROR = r"#(div/0|ref|value|num|null)!|#name\?"
+NO_NAME = re.compile("|".join([*EMPTY, SPREADSHEET_ERROR]), re.IGNORECASE)
 FLAGS = {"0", "1", "0.0", "1.0", "true", "false", "yes", "no", "y", "n", "x"}
 SYNONYMS = {
     "gray": "grey",
@@ -56,8 +59,16 @@ def read_colour_table(content: bytes, source: str) -> dict[str, Label]:
     )
 
 
+def _plain(text: str) -> str:
+    """Without full-width forms, odd spaces and the characters that cannot be seen."""
+    if text.isascii():
+        return text
+    text = unicodedata.normalize("NFKC", text)
+    return "".join(each for each in text if unicodedata.category(each) != "Cf").strip()
+
+
 def _word(text: str) -> str:
-    word = " ".join(text.casefold().replace("_", " ").split())
+    word = " ".join(_plain(text).casefold().replace("_", " ").split())
     return SYNONYMS.get(word, word)
 
 
@@ -85,6 +96,7 @@ def _lines(
         if columns.count(column) > 1:
             raise InputError(f"{source} has two columns for `{column}`. Remove or rename one.")
     image = columns.index("image")
+    raters: dict[str, str] = {}
     for where, cells in rows:
         cells = [cell.strip() for cell in cells] + [""] * (len(columns) - len(cells))
         if not any(cells) or _word(cells[image]) == "image":  # empty, or the header again
@@ -95,10 +107,23 @@ def _lines(
                 "separator, such as decimal commas."
             )
         line = dict(zip(columns, cells, strict=False))
+        if "rater" in line:
+            line["rater"] = _plain(line["rater"])
+            _check_spelling(line["rater"], raters, where)
         for column in ("image", "rater"):
-            if column in line and line[column].casefold() in EMPTY:
+            if column in line and NO_NAME.fullmatch(line[column]):
                 raise InputError(f"{where} names no {column}. Fill it in, or remove the line.")
         yield where, line
+
+
+def _check_spelling(rater: str, spellings: dict[str, str], where: str) -> None:
+    """Counting one person as two would change the shares and the ceiling."""
+    key = re.sub(r"(?<!\d)0+(?=\d)|[.,]0+$|\s", "", rater.casefold())
+    if spellings.setdefault(key, rater) != rater:
+        raise InputError(
+            f"{where}: cannot tell whether the raters `{spellings[key]}` and `{rater}` are one "
+            "person or two. Spell one person's name the same way in every line."
+        )
 
 
 def _from_shares(lines: list[Line]) -> dict[str, Label]:
@@ -166,7 +191,7 @@ def _check_other_columns(columns: list[str], lines: list[Line], source: str) -> 
 def _from_names(lines: list[Line]) -> dict[str, Label]:
     answers: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     for where, cells in lines:
-        for name in re.findall(r"[^\s,;|/+]+", cells["colour"]):
+        for name in re.findall(r"[^\s,;|/+]+", _plain(cells["colour"])):
             if _word(name) not in COLOURS:
                 raise InputError(f"{where}: `{name}` is not a colour; {nearest(name, COLOURS)}")
             answers[cells["image"]][cells.get("rater", where)].add(_word(name))

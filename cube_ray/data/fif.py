@@ -6,18 +6,21 @@ pinned, and the tests compare the result with `mne.read_epochs`.
 """
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import mne
 import numpy as np
 import pandas as pd
+from mne._fiff.constants import FIFF
 from mne._fiff.open import _get_next_fname, fiff_open
+from mne._fiff.tree import dir_tree_find
 from mne.epochs import _read_one_epoch_file
 
 from cube_ray.data.pickles import BLOCK_BYTES, PEEK_BYTES
-from cube_ray.data.recording import Axes, brain_channels, check_finite
+from cube_ray.data.recording import Axes, Cut, brain_channels, check_finite
+from cube_ray.data.sizes import check_metadata
 from cube_ray.errors import InputError
 from cube_ray.files import File, open_file
 
@@ -37,10 +40,9 @@ class EpochsFile:
     dtype: np.dtype
     calibration: np.ndarray  # [channels, 1]
 
-    def trials(
-        self, channels: Sequence[str], times: Sequence[float], sfreq: float, wanted: np.ndarray
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def trials(self, cut: Cut, wanted: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Blocks of (row numbers, float32 [trials, channels, times]) of the `wanted` rows."""
+        channels, times, sfreq = cut
         picks = [self.info.ch_names.index(name) for name in self.axes.spell(channels)]
         samples = self.axes.samples(times, sfreq)
         projection = pending_projection(self.info)
@@ -73,8 +75,13 @@ def open_epochs(file: File) -> EpochsFile:
             warnings.catch_warnings(action="ignore"),
         ):
             handle, tree, _ = fiff_open(stream)
+            for block in dir_tree_find(tree, FIFF.FIFFB_MNE_METADATA):
+                size = sum(tag.size for tag in block["directory"])
+                check_metadata(f"The metadata of {file.location}", size)
             following = _get_next_fname(handle, Path(file.name), tree)
             header = _read_one_epoch_file(handle, tree, preload=False)
+    except InputError:
+        raise
     except Exception as error:  # MNE raises many kinds, assertions among them
         raise InputError(
             f"Cannot read {file.location} as MNE epochs ({error}). It may be damaged or cut "

@@ -9,6 +9,7 @@ from functools import cached_property
 from cube_ray.data.images import name_images, visible_files
 from cube_ray.data.pickles import open_pickled
 from cube_ray.data.recording import Split, some
+from cube_ray.data.sizes import check_metadata
 from cube_ray.data.things import SPLIT_FOLDERS, in_event_order, is_things_path
 from cube_ray.errors import InputError, Problems
 
@@ -77,6 +78,7 @@ class ImageFolder:
     def _listed(self) -> dict[str, list[str]]:
         for file in self._files.values():
             if file.name == "image_metadata.npy":
+                check_metadata(file.location, file.size)
                 metadata = open_pickled(file)
                 return {
                     split: metadata.texts(f"{split}_img_files").ravel().tolist()

@@ -8,13 +8,13 @@ from collections import Counter
 import numpy as np
 from PIL import Image, ImageOps
 
+from cube_ray.data.sizes import MOST_PIXELS, check_image_files
 from cube_ray.data.things import SMALL_COPIES
 from cube_ray.errors import InputError
 from cube_ray.files import File, list_files
 
 EXTENSIONS = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif")
 FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF")
-MOST_PIXELS = 80_000_000
 
 
 def visible_files(location: str) -> dict[str, File]:
@@ -33,7 +33,9 @@ def visible_files(location: str) -> dict[str, File]:
 
 def find_images(location: str) -> dict[str, File]:
     """All images under a folder, by file name where that is unique, otherwise by relative path."""
-    return name_images(visible_files(location), location)
+    images = name_images(visible_files(location), location)
+    check_image_files(images.values())
+    return images
 
 
 def name_images(files: dict[str, File], location: str) -> dict[str, File]:

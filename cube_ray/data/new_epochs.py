@@ -2,13 +2,14 @@
 
 import posixpath
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from cube_ray.config.base import resolve_location
-from cube_ray.data.recording import Axes, check_finite
+from cube_ray.data.recording import Axes, Cut, check_finite
 from cube_ray.data.releases import open_release
+from cube_ray.data.repetitions import perhaps_averaged, require_trials
 from cube_ray.errors import InputError
 from cube_ray.files import File, list_files
 
@@ -18,9 +19,11 @@ if TYPE_CHECKING:
 
 PLAUSIBLE_SIZES = (1e-2, 1e2)  # decoders are trained on values near 1
 
-Cut = tuple[Sequence[str], Sequence[float], float]  # channels, times, sampling rate
-# float32 [trials, channels, times], what groups the trials, and the image of each.
-Trials = tuple[np.ndarray, Sequence[object], list[str] | None]
+
+class Trials(NamedTuple):
+    signals: np.ndarray  # float32 [trials, channels, times]
+    groups: Sequence[str | None]  # what each is a repetition of; None if that is unknown
+    images: list[str] | None
 
 
 def read_new_epochs(
@@ -31,28 +34,28 @@ def read_new_epochs(
     spatial: np.ndarray | None,
     average: bool,
     image_column: str = "image",
+    repetitions: int | None = None,
 ) -> tuple[np.ndarray, tuple[str, ...] | None]:
     """float32 [rows, channels, times], and each row's image if the source names them.
 
     `source` is MNE epochs, their file, or a file like the authors' `test.pt`. A row is a trial,
     or with `average` an image, in order of first appearance. A trial that names no image keeps
-    its own row, with "" as its image.
+    its own row, with "" as its image. `repetitions` limits each average to its first trials.
     """
-    cut = (input_channels, times, sfreq)
+    cut = Cut(input_channels, times, sfreq)
+    limit = repetitions if average else None
     if not isinstance(source, str):
-        name, (trials, groups, images) = "the epochs", _from_memory(source, cut, image_column)
+        name, (trials, groups, images) = "the recording", _from_memory(source, cut, image_column)
     elif ".fif" in posixpath.basename(source).lower():
         name, (trials, groups, images) = source, _from_fif(_find(source), cut, image_column)
     else:
-        name, (trials, groups, images) = source, _from_release(_find(source), cut)
+        name, (trials, groups, images) = source, _from_release(_find(source), cut, limit)
     if not len(trials):
         raise InputError(f"There are no trials in {name}.")
     if average:
-        members: dict[object, list[int]] = {}
-        for index, group in enumerate(groups):
-            members.setdefault(group, []).append(index)
-        trials = np.stack([trials[each].mean(axis=0) for each in members.values()])
-        images = images and [images[each[0]] for each in members.values()]
+        members = _members(groups, limit, name)
+        trials = np.stack([trials[each].mean(axis=0) for each in members])
+        images = images and [images[each[0]] for each in members]
     signals = trials if spatial is None else spatial @ trials
     size = np.sqrt(np.mean(np.square(signals, dtype=np.float64)))
     if not PLAUSIBLE_SIZES[0] < size < PLAUSIBLE_SIZES[1]:
@@ -63,6 +66,17 @@ def read_new_epochs(
     return signals.astype(np.float32), tuple(images) if images else None
 
 
+def _members(groups: Sequence[str | None], limit: int | None, source: str) -> list[list[int]]:
+    """The trials of each average."""
+    members: dict[str | int, list[int]] = {}
+    for index, group in enumerate(groups):
+        members.setdefault(group or index, []).append(index)
+    if limit:
+        counts = {group: len(each) for group, each in members.items() if isinstance(group, str)}
+        require_trials(counts, limit, "test", source)
+    return [each[:limit] for each in members.values()]
+
+
 def _find(source: str) -> File:
     location = resolve_location(source)
     for file in list_files(location):
@@ -71,12 +85,14 @@ def _find(source: str) -> File:
     raise InputError(f"There is no file {location}.")
 
 
-def _from_release(file: File, cut: Cut) -> Trials:
+def _from_release(file: File, cut: Cut, limit: int | None) -> Trials:
     release = open_release(file)
-    rows, trials = map(np.concatenate, zip(*release.trials(*cut), strict=True))
+    if limit and release.signals.shape[1] == 1:
+        raise perhaps_averaged(file.location, "test")
+    rows, trials = map(np.concatenate, zip(*release.trials(cut), strict=True))
     names = release.images()
     images = names and [names[row] for row in rows]
-    return trials, images or rows.tolist(), images
+    return Trials(trials, images or [f"row {row}" for row in rows], images)
 
 
 def _from_fif(file: File, cut: Cut, image_column: str) -> Trials:
@@ -87,9 +103,9 @@ def _from_fif(file: File, cut: Cut, image_column: str) -> Trials:
     parts = [open_epochs(file)]
     while (following := parts[-1].continued_in) not in (None, *(p.file.name for p in parts)):
         parts.append(open_epochs(_find(f"{posixpath.dirname(file.location)}/{following}")))
-    blocks = [np.empty((0, len(cut[0]), len(cut[1])), np.float32)]
+    blocks = [np.empty((0, len(cut.channels), len(cut.times)), np.float32)]
     for part in parts:
-        blocks += [each for _, each in part.trials(*cut, wanted=np.ones(len(part.metadata), bool))]
+        blocks += [each for _, each in part.trials(cut, wanted=np.ones(len(part.metadata), bool))]
     metadata = pd.concat([part.metadata for part in parts])
     return _label(np.concatenate(blocks), metadata, image_column)
 
@@ -103,9 +119,10 @@ def _from_memory(epochs: "mne.BaseEpochs", cut: Cut, image_column: str) -> Trial
         epochs.apply_proj(verbose="error")
     usable = usable_channels(epochs.info)
     axes = Axes("The recording", usable, epochs.tmin, epochs.info["sfreq"], len(epochs.times))
-    picks = [epochs.ch_names.index(name) for name in axes.spell(cut[0])]
-    trials = epochs.get_data(copy=False)[:, picks, axes.samples(*cut[1:])].astype(np.float32)
-    check_finite(trials, axes.source, cut[0])
+    picks = [epochs.ch_names.index(name) for name in axes.spell(cut.channels)]
+    samples = axes.samples(cut.times, cut.sfreq)
+    trials = epochs.get_data(copy=False)[:, picks, samples].astype(np.float32)
+    check_finite(trials, axes.source, cut.channels)
     return _label(trials, epochs.metadata, image_column)
 
 
@@ -114,6 +131,5 @@ def _label(trials: np.ndarray, metadata: "pd.DataFrame | None", image_column: st
 
     cells = read_column(metadata, image_column) or read_column(metadata, "image_path")
     if cells is None:
-        return trials, range(len(trials)), None
-    groups = [cell or index for index, cell in enumerate(cells)]
-    return trials, groups, [cell or "" for cell in cells]
+        return Trials(trials, [None] * len(trials), None)
+    return Trials(trials, cells, [cell or "" for cell in cells])

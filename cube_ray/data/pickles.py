@@ -1,6 +1,5 @@
 """The three containers in which this field shares pickled dicts: torch zip, npy and none."""
 
-import math
 import struct
 import zipfile
 import zlib
@@ -10,13 +9,13 @@ from typing import IO, Any
 
 import numpy as np
 
+from cube_ray.data.sizes import check_metadata
 from cube_ray.data.unpickling import Span, StoredArray, Unreadable, unpickle
 from cube_ray.errors import InputError
 from cube_ray.files import File, open_file
 
 BLOCK_BYTES = 32 << 20
 PEEK_BYTES = 1 << 18  # read ahead this little on S3, where only headers are wanted
-LARGEST_TABLE = 256 << 20  # bytes of names, times or labels
 
 
 @dataclass(frozen=True)
@@ -83,7 +82,8 @@ class Pickled:
         plain = str if kinds == "U" else (int, float)
         table = None
         if isinstance(value, StoredArray) and not value.dtype.hasobject:
-            table = self._read(value) if _size(value) <= LARGEST_TABLE else None
+            check_metadata(f"`{key}` in {self.file.location}", value.size)
+            table = self._read(value)
         elif isinstance(value, plain):
             table = np.array(value)
         else:
@@ -91,8 +91,8 @@ class Pickled:
             if isinstance(items, list | tuple) and all(isinstance(each, plain) for each in items):
                 # NumPy pads all text to the longest.
                 widest = max(map(len, items), default=0) if plain is str else 2
-                if 4 * widest * len(items) <= LARGEST_TABLE:
-                    table = np.array(items).reshape(getattr(value, "shape", -1))
+                check_metadata(f"`{key}` in {self.file.location}", 4 * widest * len(items))
+                table = np.array(items).reshape(getattr(value, "shape", -1))
         if table is None or table.dtype.kind not in kinds or not table.size:
             raise self._lacks(key, meaning)
         if kinds == "U" and np.frombuffer(table.tobytes(), f"{table.dtype.str[0]}u4").max() >> 20:
@@ -130,10 +130,6 @@ def open_pickled(file: File) -> Pickled:
     if not isinstance(values, dict):
         raise InputError(f"{file.location} should hold a dict, as the THINGS releases do.")
     return Pickled(file, values, payload, crc)
-
-
-def _size(array: StoredArray) -> int:
-    return math.prod(array.shape) * array.dtype.itemsize
 
 
 def _find_payload(stream: IO[bytes], size: int) -> tuple[Span, int]:

@@ -8,8 +8,9 @@ import numpy as np
 from cube_ray.data import raw_eeg
 from cube_ray.data.cohort import Participant, Signals
 from cube_ray.data.recipe import Recipe
-from cube_ray.data.recording import Split, some
+from cube_ray.data.recording import Cut, Split, some
 from cube_ray.data.releases import open_release
+from cube_ray.data.repetitions import require_trials
 from cube_ray.data.whitening import reciprocal_root, sum_covariances, whitening_across_units
 from cube_ray.errors import InputError
 from cube_ray.files import File
@@ -25,12 +26,20 @@ class _Averages:
     def __init__(self, recipe: Recipe) -> None:
         rows = recipe["train"] + recipe["test"]
         self.counts = np.zeros(rows, np.float32)
+        limits = recipe.get("repetitions", {})
+        self._most = np.full(rows, limits.get("test", np.inf), np.float32)
+        self._most[: recipe["train"]] = limits.get("train", np.inf)
         self._sums = np.zeros((rows, len(recipe["channels"]), len(recipe["times"])), np.float32)
 
-    def add(self, destinations: np.ndarray, trials: np.ndarray) -> None:
-        for destination, trial in zip(destinations, trials, strict=True):
-            self._sums[destination] += trial
-            self.counts[destination] += 1
+    def add(self, destinations: np.ndarray, trials: np.ndarray) -> np.ndarray:
+        """Returns which trials were taken: none is, once its image has all that it may have."""
+        taken = np.zeros(len(trials), bool)
+        for place, (destination, trial) in enumerate(zip(destinations, trials, strict=True)):
+            if self.counts[destination] < self._most[destination]:
+                self._sums[destination] += trial
+                self.counts[destination] += 1
+                taken[place] = True
+        return taken
 
     def finish(self) -> np.ndarray:
         self._sums /= self.counts[:, None, None]
@@ -60,9 +69,9 @@ def _average_epochs(files: Sequence[File], recipe: Recipe) -> tuple[np.ndarray, 
     averages = _Averages(recipe)
     covariance = np.zeros((len(recipe["channels"]),) * 2)
     for destinations, trials in _read_epochs(files, recipe):
-        averages.add(destinations, trials)
+        taken = averages.add(destinations, trials)
         if recipe["scaling"] == "whiten":
-            training = trials[destinations < recipe["train"]]
+            training = trials[taken & (destinations < recipe["train"])]
             for first in range(0, len(training), BLOCK):
                 covariance += sum_covariances(training[first : first + BLOCK].astype(np.float64))
     if recipe["scaling"] != "whiten":
@@ -77,19 +86,19 @@ def _average_epochs(files: Sequence[File], recipe: Recipe) -> tuple[np.ndarray, 
 
 
 def _read_epochs(files: Sequence[File], recipe: Recipe) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    cut = (recipe["channels"], recipe["times"], recipe["sfreq"])
+    cut = Cut(recipe["channels"], recipe["times"], recipe["sfreq"])
     remaining = np.array(recipe["destinations"])
     for file in files:
         if recipe["layout"] == "release":
             release = open_release(file)
             own, remaining = np.split(remaining, [release.signals.shape[0]])
-            blocks = release.trials(*cut)
+            blocks = release.trials(cut)
         else:
             from cube_ray.data.fif import open_epochs  # MNE and pandas are slow to import
 
             part = open_epochs(file)
             own, remaining = np.split(remaining, [len(part.metadata)])
-            blocks = part.trials(*cut, wanted=own >= 0)
+            blocks = part.trials(cut, wanted=own >= 0)
         yield from ((own[rows], trials) for rows, trials in blocks)
 
 
@@ -119,13 +128,21 @@ def _average_raw(
             block = slice(first, first + BLOCK)
             averages.add(by_code[split][codes[block] - 1], mixing @ trials[block, :, samples])
         del trials  # before the next file is read
-    if len(unseen := np.flatnonzero(averages.counts == 0)):
-        images = np.array(participant.train + participant.test)[unseen]
+    _check_raw_counts(participant, recipe, averages.counts)
+    return averages.finish(), np.mean(whitenings, axis=0) if whitenings else None, axes.channels
+
+
+def _check_raw_counts(participant: Participant, recipe: Recipe, counts: np.ndarray) -> None:
+    """Raw files keep their events among the signals, so the survey could not count them."""
+    trials = dict(zip(participant.train + participant.test, map(int, counts), strict=True))
+    if unseen := [image for image, count in trials.items() if not count]:
         raise InputError(
-            f"The sessions of {participant.name} have no trial of {some(images)}. "
+            f"The sessions of {participant.name} have no trial of {some(unseen)}. "
             "Add the missing sessions, or remove images that are not THINGS-EEG2's."
         )
-    return averages.finish(), np.mean(whitenings, axis=0) if whitenings else None, axes.channels
+    for split, limit in recipe.get("repetitions", {}).items():
+        images = participant.train if split == "train" else participant.test
+        require_trials({image: trials[image] for image in images}, limit, split, participant.name)
 
 
 def _fit_scale(train: np.ndarray, recipe: Recipe, source: str) -> np.ndarray | None:

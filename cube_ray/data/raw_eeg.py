@@ -70,7 +70,10 @@ def describe_raw(files: Sequence[File], folder: ImageFolder | None) -> Recording
         axes=tuple(raw.axes for raw in raws),
         rows=tuple(rows),
         working_memory=max(file.size for file in files) * 5 // 4,  # in float32, and its trials
-        repetitions=(sessions * REPETITIONS["train"] // 2, sessions * REPETITIONS["test"]),
+        repetitions={
+            "train": sessions * REPETITIONS["train"] // 2,
+            "test": sessions * REPETITIONS["test"],
+        },
         notes=(note,) if sessions != SESSIONS else (),
     )
 

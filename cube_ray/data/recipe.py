@@ -1,8 +1,9 @@
 """All that decides how a participant's files become signals."""
 
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from cube_ray.data.layouts import Layout
+from cube_ray.data.repetitions import Limits
 
 VERSION = 1  # raise it whenever the same files and recipe would give other signals
 
@@ -19,3 +20,4 @@ class Recipe(TypedDict):
     train: int  # how many rows of the signals are training rows
     test: int
     scaling: Literal["as published", "standardise", "whiten"]
+    repetitions: NotRequired[Limits]  # only if set, so that the keys of other signals stand

@@ -1,7 +1,7 @@
 """What the headers of a participant's files say, in the same terms for every layout."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -27,6 +27,14 @@ class Row(NamedTuple):
     image: str  # as the file refers to it
     split: Split | None
     concept: str | None = None
+
+
+class Cut(NamedTuple):
+    """The part of each trial that is decoded from."""
+
+    channels: Sequence[str]
+    times: Sequence[float]
+    sfreq: float
 
 
 @dataclass(frozen=True)
@@ -86,7 +94,8 @@ class Recording:
     working_memory: int  # bytes that the reader needs, beside the averaged signals
     standardised: bool = False  # published whitened or as z-scores
     simulated: bool = False
-    repetitions: tuple[int, int] | None = None  # of each training and test row, if rows have them
+    repetitions: Mapping[Split, int] | None = None  # in each row, if rows are not single trials
+    may_be_averaged: bool = False  # whether a row's only repetition may be the mean of several
     notes: tuple[str, ...] = ()
 
 

@@ -1,14 +1,13 @@
 """The preprocessed THINGS releases: a pickled dict of [images, repetitions, channels, times]."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from cube_ray.data.image_folder import ImageFolder
 from cube_ray.data.pickles import BLOCK_BYTES, Pickled, open_pickled
-from cube_ray.data.recording import Axes, Recording, Row, Split, brain_channels, check_finite
+from cube_ray.data.recording import Axes, Cut, Recording, Row, Split, brain_channels, check_finite
 from cube_ray.data.things import EEG_TRAINING_IMAGES, in_event_order
 from cube_ray.data.unpickling import StoredArray
 from cube_ray.errors import InputError
@@ -40,10 +39,9 @@ class Release:
             )
         return names[:, 0].tolist()
 
-    def trials(
-        self, channels: Sequence[str], times: Sequence[float], sfreq: float
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def trials(self, cut: Cut) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Blocks of (each trial's row, float32 [trials, channels, times])."""
+        channels, times, sfreq = cut
         picks = [self.stored_channels.index(name) for name in self.axes.spell(channels)]
         samples = self.axes.samples(times, sfreq)
         for first, block in self._blocks_of_rows():
@@ -53,7 +51,7 @@ class Release:
             yield first + np.arange(len(block)).repeat(block.shape[1]), trials
 
     def working_memory(self) -> int:
-        whole = math.prod(self.signals.shape) * self.signals.dtype.itemsize
+        whole = self.signals.size
         return min(whole, BLOCK_BYTES) * 24 + (whole if self.signals.axes[0] else 0)
 
     def _blocks_of_rows(self) -> Iterator[tuple[int, np.ndarray]]:
@@ -104,7 +102,8 @@ def describe_release(train_file: File, test_file: File, folder: ImageFolder | No
         working_memory=max(train.working_memory(), test.working_memory()),
         standardised=True,
         simulated=simulated,
-        repetitions=(train.signals.shape[1], test.signals.shape[1]),
+        repetitions={split: release.signals.shape[1] for split, release in releases.items()},
+        may_be_averaged=True,
         notes=(*notes, *_whitening_note(train)),
     )
 

@@ -7,22 +7,25 @@ from dataclasses import replace
 from cube_ray.config.base import nearest
 from cube_ray.config.datasets import THINGS_EEG, THINGS_MEG, Dataset
 from cube_ray.data.alignment import shared_channels, shared_times
-from cube_ray.data.cohort import Cohort, Participant
+from cube_ray.data.cohort import Cohort
 from cube_ray.data.colour_labels import match_labels, noise_ceiling, read_labels
 from cube_ray.data.colour_tables import Label
 from cube_ray.data.image_folder import ImageFolder
 from cube_ray.data.images import is_small_copy
 from cube_ray.data.layouts import Layout, find_recordings, in_pairs
+from cube_ray.data.paper_data import is_whole
+from cube_ray.data.participants import describe_participant
 from cube_ray.data.raw_eeg import describe_raw
-from cube_ray.data.recipe import VERSION, Recipe
-from cube_ray.data.recording import Recording, Split, some
+from cube_ray.data.recording import Cut, Recording, Split, some
 from cube_ray.data.releases import describe_release
-from cube_ray.data.splits import FEWEST_IMAGES, concepts_of, split_images
-from cube_ray.data.things import EEG_TRAINING_IMAGES, PAPER_CHANNELS, in_event_order
-from cube_ray.errors import InputError, Problems
+from cube_ray.data.repetitions import limits_of
+from cube_ray.data.sizes import check_image_files
+from cube_ray.data.splits import concepts_of, split_images
+from cube_ray.data.things import PAPER_CHANNELS, in_event_order
+from cube_ray.errors import Problems
 from cube_ray.files import File
 
-BASE_MEMORY = 400 << 20  # Python, NumPy and MNE
+SPLIT_WORDS: dict[Split, str] = {"train": "training", "test": "test"}
 
 
 def survey(name: str, dataset: Dataset) -> Cohort:
@@ -47,8 +50,7 @@ def survey(name: str, dataset: Dataset) -> Cohort:
 
     if axes := [each for recording in recordings.values() for each in recording.axes]:
         with problems.gather():
-            wanted = dataset.channels or (PAPER_CHANNELS if name == THINGS_EEG else None)
-            channels = shared_channels(axes, wanted, notes)
+            channels = shared_channels(axes, _wanted_channels(name, dataset), notes)
         with problems.gather():
             times = shared_times(axes, dataset.window, name in (THINGS_EEG, THINGS_MEG), notes)
     matched: dict[str, Label] = {}
@@ -66,13 +68,18 @@ def survey(name: str, dataset: Dataset) -> Cohort:
     participants = []
     for person, recording in recordings.items():
         with problems.gather():
-            cut = (channels, times, axes[0].sfreq)
+            cut = Cut(channels, times, axes[0].sfreq)
             participants.append(
-                _participant(person, recording, layout, dataset, order, splits, *cut)
+                describe_participant(person, recording, layout, dataset, order, splits, cut)
             )
     problems.raise_any()
 
     images = {image: folder.images[image] for image in order}
+    check_image_files(images.values())
+    for split, limit in limits_of(dataset).items():
+        notes.append(
+            f"Trials averaged for each {SPLIT_WORDS[split]} image: only its first {limit}."
+        )
     if has_copies := any(is_small_copy(file.location) for file in images.values()):
         notes.append("Some images are UBP's 224-pixel copies; the paper segmented the originals.")
     if len({participant.test for participant in participants}) > 1:
@@ -90,8 +97,8 @@ def survey(name: str, dataset: Dataset) -> Cohort:
         as_published=False,
         notes=(*_recording_notes(recordings), *notes),
     )
-    is_altered = has_copies or dataset.whiten not in (None, layout == "raw")
-    return replace(cohort, as_published=not is_altered and _is_whole(name, cohort, recordings))
+    is_altered = has_copies or limits_of(dataset) or dataset.whiten not in (None, layout == "raw")
+    return replace(cohort, as_published=not is_altered and is_whole(name, cohort, recordings))
 
 
 def _choose(found: Mapping[str, object], dataset: Dataset, problems: Problems) -> list[str]:
@@ -101,6 +108,13 @@ def _choose(found: Mapping[str, object], dataset: Dataset, problems: Problems) -
                 f"`participants`: {dataset.recordings} has no `{person}`; {nearest(person, found)}"
             )
     return [each for each in found if not dataset.participants or each in dataset.participants]
+
+
+def _wanted_channels(name: str, dataset: Dataset) -> Sequence[str] | None:
+    """None stands for all that the files share."""
+    if dataset.channels is None:
+        return PAPER_CHANNELS if name == THINGS_EEG else None
+    return None if [each.casefold() for each in dataset.channels] == ["all"] else dataset.channels
 
 
 def _grouping(files: Mapping[str, Sequence[File]]) -> list[str]:
@@ -142,46 +156,9 @@ def _with_image_names(
     return dict(sorted(named.items()))
 
 
-def _participant(
-    person: str,
-    recording: Recording,
-    layout: Layout,
-    dataset: Dataset,
-    order: Sequence[str],
-    splits: Mapping[str, Split],
-    channels: Sequence[str],
-    times: Sequence[float],
-    sfreq: float,
-) -> Participant:
-    seen = {row.image for row in recording.rows if row}
-    train = [image for image in order if image in seen and splits[image] == "train"]
-    test = [image for image in order if image in seen and splits[image] == "test"]
-    if min(len(train), len(test)) < FEWEST_IMAGES:
-        raise InputError(
-            f"{person} has {len(train)} training and {len(test)} test images, and needs at least "
-            f"{FEWEST_IMAGES} of each. Change the split or `test_share`, or leave them out."
-        )
-    position = {image: index for index, image in enumerate(train + test)}
-    whiten = layout == "raw" if dataset.whiten is None else dataset.whiten
-    recipe = Recipe(
-        version=VERSION,
-        layout=layout,
-        channels=list(channels),
-        times=list(times),
-        sfreq=float(sfreq),
-        destinations=[position[row.image] if row else -1 for row in recording.rows],
-        train=len(train),
-        test=len(test),
-        scaling="whiten" if whiten else "as published" if recording.standardised else "standardise",
-    )
-    signal_bytes = 4 * len(position) * len(channels) * len(times)
-    memory = BASE_MEMORY + recording.working_memory + signal_bytes
-    return Participant(person, recording.files, recipe, tuple(train), tuple(test), memory)
-
-
 def _unlabelled(splits: Mapping[str, Split], labels: Mapping[str, Label]) -> list[str]:
     notes = []
-    for split, word, use in (("train", "training", "loss"), ("test", "test", "score")):
+    for (split, word), use in zip(SPLIT_WORDS.items(), ("loss", "score"), strict=True):
         images = [image for image, each in splits.items() if each == split]
         if missing := sorted(image for image in images if image not in labels):
             notes.append(
@@ -197,24 +174,3 @@ def _recording_notes(recordings: Mapping[str, Recording]) -> list[str]:
         for note in recording.notes:
             people[note].append(person)
     return [f"{some(names, 3)}: {note}" for note, names in people.items()]
-
-
-def _is_whole(name: str, cohort: Cohort, recordings: Mapping[str, Recording]) -> bool:
-    """Whether decoders get what the paper's did."""
-    if cohort.simulated or cohort.times[0] != 0:
-        return False
-    sizes = {(len(each.train), len(each.test)) for each in cohort.participants}
-    shape = (len(cohort.participants), sizes, cohort.sfreq, len(cohort.times))
-    if name == THINGS_EEG:
-        return (
-            shape == (10, {(EEG_TRAINING_IMAGES, 200)}, 250, 250)
-            and set(cohort.channels) == set(PAPER_CHANNELS)
-            and all(each.repetitions == (4, 80) for each in recordings.values())
-        )
-    return (
-        name == THINGS_MEG
-        and shape == (4, {(19_848, 200)}, 200, 201)
-        and len(cohort.channels) == 271
-        and all(each.standardised for each in recordings.values())
-        and all(each.repetitions in (None, (1, 12)) for each in recordings.values())
-    )

@@ -45,6 +45,11 @@ class StoredArray:
     axes: tuple[int, ...] = ()  # as they lie in the file, from the slowest to the fastest
     content: Span | bytes | list[Any] = b""  # a list holds the elements of an object array
 
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return math.prod(self.shape) * self.dtype.itemsize
+
     def arrange(self, content: bytes, rows: int | None = None) -> np.ndarray:
         """The array whose bytes are `content`: all of it, or `rows` steps of its slowest axis."""
         shape = [self.shape[axis] for axis in self.axes]

@@ -56,11 +56,20 @@ def test_only_a_rounded_third_is_a_third(cell, share):
         ("image,rater,colour\na.jpg,n/a,red", "line 2 names no rater"),
         ("image,rater,colour,colour 2\na.jpg,1,red,blue\na.jpg,2,red,", "also has colours"),
         ("image,rater,colour,chosen\na.jpg,1,red,1\na.jpg,1,blue,0", "every line counts"),
+        ("image,rater,colour\na.jpg,#REF!,red", "line 2 names no rater"),
+        ("image,rater,colour\na.jpg,07,red\na.jpg,7.0,blue", "line 3: cannot tell whether"),
+        ("image,rater,colour\na.jpg,Ann,red\na.jpg,ann,blue", "`Ann` and `ann`"),
         ("", "no header"),
     ],
 )
 def test_unclear_tables_are_refused(text, message):
     assert message in refusal(read, text)
+
+
+@pytest.mark.parametrize("again", ["\uff11\uff10", "10\u200b", "\u00a010"])
+def test_a_rater_is_the_same_however_their_name_is_encoded(again):
+    label = read(f"image,rater,colour\na,10,red\na,{again},\uff42lue\na,100,red")["a"]
+    assert label.shares[:3].tolist() == [1, 0, 0.5]
 
 
 @given(arrays(bool, st.tuples(st.integers(2, 7), st.just(13))), st.booleans())

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from cube_ray.data import pickles
 from cube_ray.data.pickles import open_pickled
+from cube_ray.data.recording import Cut
 from cube_ray.data.releases import open_release
 from cube_ray.errors import InputError
 from cube_ray.files import list_files
@@ -120,7 +121,7 @@ def test_any_damage_gives_arrays_or_an_input_error_in_bounded_memory(sound_files
     with contextlib.suppress(InputError):
         release = open_release(list_files(str(path))[0])
         release.images()
-        list(release.trials(["O1"], [0.0], 250))
+        list(release.trials(Cut(["O1"], [0.0], 250)))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 5e6

@@ -98,3 +98,14 @@ def test_covariance_is_scikit_learns(shape):
 
 def test_too_few_sessions_are_noted_even_if_they_cover_every_image(tmp_path, sessions):
     assert "4 sessions, but the averages here come from 2" in look(tmp_path).notes[0]
+
+
+def test_the_first_trials_run_through_the_sessions_under_their_own_whitening(tmp_path, sessions):
+    whole, limited = read(tmp_path), read(tmp_path, train_repetitions=2, test_repetitions=20)
+    first_train, first_test, _ = reference.preprocess(sessions[:1])
+    np.testing.assert_allclose(limited.test, first_test, atol=1e-4)
+    np.testing.assert_allclose(limited.train[:3], first_train, atol=1e-4)
+    np.testing.assert_array_equal(limited.train[3], whole.train[3])  # only the second showed it
+    assert "at most 40" in refusal(look, tmp_path, test_repetitions=41)
+    reference.write_raw(sessions[1][0], [2, 4, 3, 2], 1, CHANNELS)
+    assert "fewer trials of ice-cream_cone_01b.jpg" in refusal(read, tmp_path, train_repetitions=2)
