@@ -2,6 +2,7 @@
 # What is left out takes the paper's value (docs/configuration.md).
 name: paper
 store: ../store
+fetch: true  # data that is not at these paths is downloaded to the store; MEG needs your images
 datasets:
   things-eeg2:
     recordings: ../data/eeg

@@ -2,6 +2,7 @@
 # (docs/method.md). It shares its store with paper.yaml, and so its segments.
 name: released
 store: ../store
+fetch: true
 datasets:
   things-eeg2:
     recordings: ../data/eeg

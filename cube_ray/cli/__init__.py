@@ -9,12 +9,13 @@ from cube_ray.cli.fetch import fetch
 from cube_ray.cli.images import embed, segment
 from cube_ray.cli.predict import predict
 from cube_ray.cli.study import demo, plan, report, run
+from cube_ray.cli.tune import tune
 from cube_ray.errors import InputError, WorkFailed
 
 WORK_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 app = App(name="cube-ray", help="Decode objects and colours from EEG and MEG by the CUBE method.")
-commands: list[Callable] = [demo, fetch, plan, run, report, predict, segment, embed]
+commands: list[Callable] = [demo, fetch, plan, run, tune, report, predict, segment, embed]
 for position, command in enumerate(commands):
     app.command(command, sort_key=position)
 

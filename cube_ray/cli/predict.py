@@ -13,6 +13,7 @@ def predict(
     average: bool = True,
     top: int = 5,
     checkpoint: tuple[str, ...] = (),
+    modules: str | None = None,
 ) -> None:
     """Apply trained decoders to new recordings: ranked images and colours, as CSV.
 
@@ -32,6 +33,8 @@ def predict(
         How many images to list for each recording.
     checkpoint
         The study's local SAM or encoder weights, if they have moved. May be repeated.
+    modules
+        The folder of your own decoder's code, if it has moved.
     """
     if out.exists() or not out.parent.is_dir():
         raise InputError(f"--out {out}: name a new file in an existing folder.")
@@ -39,7 +42,7 @@ def predict(
     from cube_ray.pipeline.progress import say
 
     table = predict.predict(
-        decoders, epochs, images, average=average, top=top, checkpoints=checkpoint
+        decoders, epochs, images, average=average, top=top, checkpoints=checkpoint, modules=modules
     )
     table.to_csv(out, index=False)
     warning = " The decoders were trained on SIMULATED data." if table["simulated"].any() else ""

@@ -1,6 +1,7 @@
 """Commands that take a whole study."""
 
 from pathlib import Path
+from typing import Literal
 
 from cube_ray.cli.options import Overrides
 from cube_ray.config import load_study
@@ -22,18 +23,32 @@ def demo(folder: Path = Path("demo"), /, *, overrides: Overrides = None) -> None
 def plan(config: Path, /, *, overrides: Overrides = None) -> None:
     """Check a study's input, and show what is stored, what would run and why."""
     study = load_study(config, overrides or ())
-    from cube_ray.pipeline.overview import show_plan
-    from cube_ray.pipeline.plan import make_plan
+    from cube_ray.pipeline.run import plan_study
 
-    show_plan(make_plan(study))
+    plan_study(study)
 
 
-def run(config: Path, /, *, overrides: Overrides = None) -> None:
-    """Compute what a study's store lacks, and write its report."""
+def run(
+    config: Path,
+    /,
+    *,
+    until: Literal["prepare", "segment", "embed", "train"] | None = None,
+    overrides: Overrides = None,
+) -> None:
+    """Compute what a study's store lacks, and write its report.
+
+    Parameters
+    ----------
+    until
+        Stop after this stage, with no report.
+    """
     study = load_study(config, overrides or ())
-    from cube_ray.pipeline.run import run_study
+    from cube_ray.pipeline.run import run_stages, run_study
 
-    run_study(study)
+    if until:
+        run_stages(study, until)
+    else:
+        run_study(study)
 
 
 def report(config: Path, /, *, overrides: Overrides = None) -> None:

@@ -16,7 +16,7 @@ def with_setting(tree: Any, name: str, value: Any) -> Any:
 
 def flattened(changes: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """`{target: {layer: 3}}` as `{target.layer: 3}`, so that it leaves its neighbours alone."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in changes.items():
         name = f"{prefix}{key}"
         is_section = isinstance(value, dict) and value and name not in DOTTED_INSIDE

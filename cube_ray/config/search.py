@@ -2,9 +2,19 @@
 
 from typing import Annotated, Any
 
-from pydantic import Discriminator, Field, JsonValue, StrictBool, StrictInt, Tag, model_validator
+from pydantic import (
+    Discriminator,
+    Field,
+    JsonValue,
+    StrictBool,
+    StrictInt,
+    Tag,
+    field_validator,
+    model_validator,
+)
 
 from cube_ray.config.base import Count, Name, Number, Protocol, Seed, Settings, Variant
+from cube_ray.config.training import Training
 
 
 class Validation(Settings):
@@ -55,6 +65,16 @@ class Search(Settings):
     it, otherwise its first."""
     seed: Seed = 0
     """Of Optuna's sampler."""
+
+    @field_validator("space")
+    @classmethod
+    def _keep_fractions(cls, space: dict[str, Any]) -> dict[str, Any]:
+        """A range with whole ends gives whole numbers, but `weight_decay` from 0 to 1 must not."""
+        for name, values in space.items():
+            field = Training.model_fields.get(name.removeprefix("training."))
+            if field and "float" in str(field.annotation) and isinstance(values, Range):
+                space[name] = values.model_copy(update={"high": float(values.high)})
+        return space
 
 
 class Choice(Settings):

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from cube_ray.config.base import Count, Location, Name, Precision, Settings, Share, nearest
-from cube_ray.config.towers import tower_of
+from cube_ray.config.towers import is_own_architecture, tower_of
 
 View = Literal["plain", "fovea45", "fovea51", "fovea57", "colour", "grey"]
 FOVEATED_VIEWS: tuple[View, ...] = ("fovea45", "fovea51", "fovea57")
@@ -69,7 +69,7 @@ def _spell_out(given: Any) -> Any:
         return given
     architecture = given["architecture"]
     given = {"name": Path(architecture).name.removesuffix(".json")} | given
-    if given.get("weights") or given.get("checkpoint"):
+    if given.get("weights") or given.get("checkpoint") or is_own_architecture(architecture):
         return given
     if architecture not in PAPER_ENCODERS:
         raise ValueError(
@@ -93,6 +93,8 @@ class Encoder(Settings):
 
 def _check_architecture(encoder: Encoder) -> Encoder:
     tower_of(encoder.architecture)
+    if is_own_architecture(encoder.architecture) and (encoder.weights or not encoder.checkpoint):
+        raise ValueError(f"{encoder.architecture} needs a `checkpoint`, and has no `weights`")
     return encoder
 
 

@@ -1,7 +1,8 @@
-"""The networks that read brain signals."""
+"""All that one training learns."""
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 
 import torch
@@ -9,25 +10,75 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cube_ray.colours import COLOURS
-from cube_ray.config import Training
+from cube_ray.config.recipe import Recipe
+from cube_ray.decoding.features import Shapes
+from cube_ray.decoding.networks import SignalShape, build_network
+from cube_ray.decoding.own_code import OwnCode
+from cube_ray.decoding.targets import TargetModel
 
 
-class ResidualMlp(nn.Module):
-    """The paper's decoder: signals [batch, n_chans, n_times] to [batch, n_outputs]."""
+@dataclass(frozen=True)
+class Blueprint:
+    """All that is needed to build a decoder, to train it or to load its weights."""
 
-    def __init__(self, n_chans: int, n_times: int, n_outputs: int, dropout: float) -> None:
+    recipe: Recipe
+    signals: SignalShape
+    features: Shapes
+    projects: bool
+    code: OwnCode | None = None
+
+    def build(self) -> "Decoder":
+        return (RidgeDecoder if self.recipe.network.kind == "ridge" else GradientDecoder)(self)
+
+
+class Decoder(nn.Module):
+    """Called on signals, it gives their embedding [batch, width], not normalised, and colour
+    logits [batch, 13] or None. `target` gives the images' unit vectors, from their features."""
+
+    target: TargetModel
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def embed_images(self, features: Sequence[Tensor]) -> Tensor:
+        return self.target(features)
+
+
+class GradientDecoder(Decoder):
+    def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
-        self.input = nn.Linear(n_chans * n_times, n_outputs)
-        self.residual = nn.Linear(n_outputs, n_outputs)
-        self.dropout = nn.Dropout(dropout)
-        self.norm = nn.LayerNorm(n_outputs)
+        recipe = blueprint.recipe
+        self.target = TargetModel(recipe.target, blueprint.features)
+        width = self.target.width
+        self.network = build_network(blueprint.signals, width, recipe, blueprint.code)
+        self.logit_scale = nn.Parameter(torch.tensor(math.log(1 / 0.07)))
+        hidden = recipe.training.projector
+        self.projector = colour_projector(width, hidden) if blueprint.projects else None
 
-    def forward(self, signals: Tensor) -> Tensor:
-        x, weight = signals.flatten(1), self.input.weight
-        if x.is_cuda and (spare := -x.shape[1] % 8):  # tensor cores want rows of 16 bytes
-            x, weight = F.pad(x, (0, spare)), F.pad(weight.to(x.dtype), (0, spare))
-        u = F.linear(x, weight, self.input.bias)
-        return self.norm(u + self.dropout(self.residual(F.gelu(u))))
+    def forward(self, signals: Tensor) -> tuple[Tensor, Tensor | None]:
+        embedding = self.network(signals)
+        return embedding, self.projector(embedding) if self.projector else None
+
+
+class RidgeDecoder(Decoder):
+    centre: Tensor
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__()
+        self.target = TargetModel(blueprint.recipe.target, blueprint.features)
+        inputs = blueprint.signals.n_chans * blueprint.signals.n_times
+        self.register_buffer("centre", torch.zeros(self.target.width))
+        self.network = nn.Linear(inputs, self.target.width)
+        self.projector = nn.Linear(inputs, len(COLOURS)) if blueprint.projects else None
+
+    def forward(self, signals: Tensor) -> tuple[Tensor, Tensor | None]:
+        x = signals.flatten(1)
+        return self.network(x), self.projector(x).logit(eps=1e-6) if self.projector else None
+
+    def embed_images(self, features: Sequence[Tensor]) -> Tensor:
+        # Shrunk towards the mean embedding, every prediction would favour the same few images.
+        return F.normalize(self.target(features) - self.centre)
 
 
 def colour_projector(width: int, hidden: Sequence[int]) -> nn.Sequential:
@@ -35,20 +86,3 @@ def colour_projector(width: int, hidden: Sequence[int]) -> nn.Sequential:
     for inputs, outputs in pairwise([width, *hidden, len(COLOURS)]):
         layers += [nn.Linear(inputs, outputs), nn.ReLU()]
     return nn.Sequential(*layers[:-1])
-
-
-class Decoder(nn.Module):
-    """All that one training learns."""
-
-    def __init__(
-        self, n_chans: int, n_times: int, width: int, settings: Training, *, projects: bool
-    ) -> None:
-        super().__init__()
-        self.network = ResidualMlp(n_chans, n_times, width, settings.dropout)
-        self.logit_scale = nn.Parameter(torch.tensor(math.log(1 / 0.07)))
-        self.projector = colour_projector(width, settings.projector) if projects else None
-
-    def forward(self, signals: Tensor) -> tuple[Tensor, Tensor | None]:
-        """The embedding [batch, width], not normalised, and the colour logits [batch, 13]."""
-        embedding = self.network(signals)
-        return embedding, self.projector(embedding) if self.projector else None

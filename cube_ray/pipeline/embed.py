@@ -4,55 +4,77 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from cube_ray.config import Embedding, Encoder
-from cube_ray.config.vision import SEGMENT_VIEWS, Fill
-from cube_ray.pipeline.grid import Source
+from cube_ray.config.vision import Fill
+from cube_ray.pipeline.groundwork import ImageWork
 from cube_ray.pipeline.hardware import GB, image_workers, working_nodes
-from cube_ray.pipeline.inventory import Image, Request
+from cube_ray.pipeline.inventory import Image
 from cube_ray.pipeline.shards import ShardWriter, map_shards, shard_size
+from cube_ray.pipeline.sources import Embeddings, Request, Segments, Source
 from cube_ray.store.tables import ImageTable, by_digest
 
 MEMORY = 4 * GB  # while the largest of the paper's encoders loads
-GPU_SHARDS, CPU_SHARDS = (2048, 64), (256, 8)  # the most images in a shard, and in a batch
+GPU_SHARDS, CPU_SHARDS = (2048, 64), (512, 8)  # the most images in a shard, and in a batch
+SHARD_BYTES = GB // 4  # of all that a worker holds until it writes
 MOST_ENCODERS_ON_A_GPU = 8
 
+Missing = Sequence[tuple[Embeddings, Sequence[Image]]]
 
-def embed_images(
-    encoders: Sequence[Encoder],
-    settings: Embedding,
-    missing: Mapping[Source, tuple[ImageTable, Sequence[Image]]],
-    segments: ImageTable | None,
-    fill: Fill,
-) -> None:
-    """Add to each table its missing images. `segments` must hold those that are to be painted."""
-    nodes = working_nodes()
-    needed = [e for e in encoders if any(n == e.name and i for (n, _), (_, i) in missing.items())]
+
+def embed_missing(works: Sequence[ImageWork[Embeddings]]) -> None:
+    embed_images([(work.of, work.missing) for work in works if work.missing])
+
+
+def embed_images(missing: Missing) -> None:
+    """Add these images to these tables. Their segments must be stored, where a view needs them."""
     # A GPU waits for the views, so they are made once for all encoders. On a CPU they cost next
     # to nothing, and memory matters more.
-    together = MOST_ENCODERS_ON_A_GPU if nodes[0].gpus else 1
-    labels = by_digest(segments.index()) if segments and needed else {}
-    for start in range(0, len(needed), together):
-        group = {encoder.name: encoder for encoder in needed[start : start + together]}
-        tables = {source: table for source, (table, _) in missing.items() if source[0] in group}
-        wanted: dict[Image, list[Source]] = {}
-        for source in tables:
-            for image in missing[source][1]:
-                wanted.setdefault(image, []).append(source)
-        requests = [
-            Request(
-                image,
-                tuple(sources),
-                labels.get(image.digest) if any(v in SEGMENT_VIEWS for _, v in sources) else None,
-            )
-            for image, sources in wanted.items()
-        ]
-        workers = image_workers(nodes, len(requests), MEMORY)
-        load = partial(_load, group, settings, tables, fill)
-        size = shard_size(len(requests), workers, *(GPU_SHARDS if workers.gpus else CPU_SHARDS))
-        map_shards(f"Embedding with {', '.join(group)}", load, requests, size, workers)
+    together = MOST_ENCODERS_ON_A_GPU if missing and working_nodes()[0].gpus else 1
+    first = next((each.segments for each, _ in missing if each.segments), None)
+    alike: dict[tuple[Embedding, Segments | None], list] = {}
+    for each, images in missing:
+        alike.setdefault((each.settings, each.segments or first), []).append((each, images))
+    for (settings, segments), group in alike.items():
+        labels = by_digest(segments.table.index()) if segments else {}
+        encoders = list(dict.fromkeys(each.source.encoder for each, _ in group))
+        for start in range(0, len(encoders), together):
+            loaded = encoders[start : start + together]
+            own = [(each, images) for each, images in group if each.source.encoder in loaded]
+            _embed(loaded, settings, own, labels, segments.settings.fill if segments else "mean")
+
+
+def _embed(
+    encoders: Sequence[Encoder],
+    settings: Embedding,
+    missing: Missing,
+    labels: Mapping[str, str],
+    fill: Fill,
+) -> None:
+    tables = {each.source: each.table for each, _ in missing}
+    wanted: dict[Image, list[Source]] = {}
+    for each, images in missing:
+        for image in images:
+            wanted.setdefault(image, []).append(each.source)
+    shared: dict[tuple, tuple] = {}  # most images lack the same, and are sent to every worker
+    requests = [
+        Request(
+            image,
+            shared.setdefault(tuple(map(id, sources)), tuple(sources)),
+            labels.get(image.digest),
+        )
+        for image, sources in wanted.items()
+    ]
+    workers = image_workers(working_nodes(), len(requests), MEMORY)
+    largest, batch = GPU_SHARDS if workers.gpus else CPU_SHARDS
+    fitting = (
+        max(1, SHARD_BYTES // sum(source.bytes_an_image for source in tables) // batch) * batch
+    )
+    size = shard_size(len(requests), workers, min(largest, fitting), batch)
+    title = f"Embedding with {', '.join(encoder.name for encoder in encoders)}"
+    map_shards(title, partial(_load, encoders, settings, tables, fill), requests, size, workers)
 
 
 def _load(
-    encoders: Mapping[str, Encoder],
+    encoders: Sequence[Encoder],
     settings: Embedding,
     tables: Mapping[Source, ImageTable],
     fill: Fill,
@@ -60,5 +82,5 @@ def _load(
     from cube_ray.pipeline.writers import write_embeddings  # the driver never imports torch
     from cube_ray.vision.encoders import ImageEncoder
 
-    models = {name: ImageEncoder.load(each, settings.precision) for name, each in encoders.items()}
+    models = {encoder: ImageEncoder.load(encoder, settings.precision) for encoder in encoders}
     return partial(write_embeddings, models, tables, fill)

@@ -5,13 +5,15 @@ from collections.abc import Mapping
 from cube_ray import files
 from cube_ray.config import Embedding, Encoder, Segmentation
 from cube_ray.config.base import resolve_location
-from cube_ray.config.vision import SEGMENT_VIEWS, View
+from cube_ray.config.vision import View
 from cube_ray.data.images import find_images
 from cube_ray.errors import InputError
 from cube_ray.pipeline import inputs
+from cube_ray.pipeline.groundwork import ImageWork
 from cube_ray.pipeline.inventory import Image, Inventory
 from cube_ray.pipeline.progress import say
 from cube_ray.pipeline.session import ray_session, temporary_log_folder
+from cube_ray.pipeline.sources import Embeddings, Segments, Source
 from cube_ray.store.keys import Inputs, differences, key_of
 from cube_ray.store.tables import ImageTable, read_shard_record
 
@@ -39,7 +41,8 @@ def export_embeddings(
 ) -> None:
     """Columns: image, digest and embedding."""
     inventory = Inventory(None)
-    table = _open(out, inputs.of_embeddings(encoder, view, settings, segmentation, inventory))
+    source = Source(encoder, view)
+    table = _open(out, inputs.of_embeddings(source, settings, segmentation, inventory))
     if missing := _missing(table, inventory.images(find_images(resolve_location(images)))):
         with ray_session(temporary_log_folder()):
             from cube_ray.pipeline.embed import embed_images
@@ -47,18 +50,15 @@ def export_embeddings(
             from cube_ray.pipeline.segment import segment_images
 
             segments = None
-            if view in SEGMENT_VIEWS:
+            if source.is_painted:
                 prepare_inputs([], [encoder])
                 # Beside the output, not in it, where they would be read as part of it.
                 described = inputs.of_segments(segmentation, inventory)
                 key = key_of(described)
-                segments = ImageTable("", key, described, f"{table.folder}.segments/{key}")
-                stored = {row.digest for row in segments.index()}
-                segment_images(
-                    segmentation, segments, [i for i in missing if i.digest not in stored]
-                )
-            work = {(encoder.name, view): (table, missing)}
-            embed_images([encoder], settings, work, segments, segmentation.fill)
+                labels = ImageTable("", key, described, f"{table.folder}.segments/{key}")
+                segments = Segments(labels, segmentation)
+                segment_images(segmentation, labels, ImageWork(segments, tuple(missing)).missing)
+            embed_images([(Embeddings(table, source, settings, segments), missing)])
     say(f"Embeddings: {table.folder}")
 
 

@@ -9,13 +9,14 @@ import numpy as np
 
 from cube_ray.analysis.inputs import Condition
 from cube_ray.config import Study
-from cube_ray.config.base import Protocol
+from cube_ray.config.axes import Labels
+from cube_ray.config.base import Protocol, Variant
 from cube_ray.config.study import TimeCourse
 from cube_ray.config.vision import FOVEATED_VIEWS, View
 from cube_ray.data.cohort import Cohort
 
 Role = Literal["image", "image2", "colour", "grey", "no_contrastive", "joined"]
-Source = tuple[str, View]  # an encoder's name, and what it is shown
+Shown = tuple[str, View]  # an encoder's name, and what it is shown
 Samples = tuple[int, int]  # a window, as [start, stop) on the cohort's time axis
 TIME_ROUNDING = 1e-6
 
@@ -28,14 +29,14 @@ class Part:
     encoder: str | None = None
     colour_encoder: str | None = None
 
-    @property
-    def targets(self) -> tuple[tuple[Source, ...], ...]:
-        """For each blur level, or the only one, the embeddings that are joined into its target."""
+    def views(self, foveated: bool) -> tuple[tuple[Shown, ...], ...]:
+        """For each level of the blur prior, or the only one, what is joined into its target."""
         view: View = "grey" if self.role == "grey" else "colour"
         segments = ((self.colour_encoder, view),) if self.colour_encoder else ()
         if self.encoder is None:
             return (segments,)
-        return tuple(((self.encoder, fovea), *segments) for fovea in FOVEATED_VIEWS)
+        photographs: tuple[View, ...] = FOVEATED_VIEWS if foveated else ("plain",)
+        return tuple(((self.encoder, each), *segments) for each in photographs)
 
     @property
     def contrastive(self) -> bool:
@@ -57,9 +58,12 @@ class Cell:
     part: Part
     samples: Samples
     seed: int
+    arm: Labels = ()
 
 
-def expand(study: Study, dataset: str, cohort: Cohort) -> dict[Condition, tuple[Cell, ...]]:
+def expand(
+    study: Study, dataset: str, cohort: Cohort, arm: Labels = ()
+) -> dict[Condition, tuple[Cell, ...]]:
     """Rows share cells: all 7 x 7 pairs of encoders need only 7 + 7 decoders."""
     rows = {}
     for experiment, protocol, variant, parts, samples in _designs(study, cohort):
@@ -67,8 +71,8 @@ def expand(study: Study, dataset: str, cohort: Cohort) -> dict[Condition, tuple[
         window = in_seconds(cohort, samples)
         for person, seed in product(cohort.participants, study.seeds):
             who = (dataset, experiment, protocol, person.name)
-            rows[Condition(*who, variant, encoder, colour_encoder, window, seed)] = tuple(
-                Cell(dataset, protocol, person.name, part, samples, seed) for part in parts
+            rows[Condition(*who, variant, encoder, colour_encoder, window, seed, arm)] = tuple(
+                Cell(dataset, protocol, person.name, part, samples, seed, arm) for part in parts
             )
     return rows
 
@@ -80,7 +84,7 @@ def count_rows(study: Study, cohort: Cohort) -> int:
 def omissions(study: Study, cohort: Cohort) -> list[str]:
     """What the study asks for that this data set cannot give."""
     notes = []
-    if len(_protocols(study, cohort)) < len(study.protocols):
+    if len(protocols_of(study, cohort)) < len(study.protocols):
         notes.append("`inter` is left out: it needs at least two participants.")
     if "colour" in study.experiments and not _has_colour_score(cohort):
         notes.append("`colour` is left out: it needs colour labels for training and test images.")
@@ -112,8 +116,8 @@ Design = tuple[str, Protocol, str, tuple[Part, ...], Samples]
 
 
 def _designs(study: Study, cohort: Cohort) -> Iterator[Design]:
-    protocols, whole = _protocols(study, cohort), (0, len(cohort.times))
-    encoder, colour_encoder = study.headline_pair
+    protocols, whole = protocols_of(study, cohort), (0, len(cohort.times))
+    _, colour_encoder = study.headline_pair
     if "objects" in study.experiments:
         for protocol, variant in product(protocols, study.variants):
             for parts in _pairings(study, variant):
@@ -123,26 +127,36 @@ def _designs(study: Study, cohort: Cohort) -> Iterator[Design]:
         for protocol, role in product(protocols, roles):
             yield "colour", protocol, role, (Part(role, None, colour_encoder),), whole
     if "time" in study.experiments and protocols:
-        cube = (Part("image", encoder), Part("colour", None, colour_encoder))
+        cube = headline_parts(study, "colour")
         for samples in time_windows(study.time, cohort):
             yield "time", "intra" if "intra" in protocols else "inter", "colour", cube, samples
 
 
-def _pairings(study: Study, variant: Role) -> list[tuple[Part, ...]]:
+def headline_parts(study: Study, variant: Variant) -> tuple[Part, ...]:
+    return _parts(variant, *study.headline_pair)
+
+
+def _pairings(study: Study, variant: Variant) -> list[tuple[Part, ...]]:
     names = study.encoder_names
+    pairs = list(product(names, names))
+    if variant == "joined":  # each pair is a training of its own, so not all are run
+        pairs = [*zip(names, names, strict=True), study.headline_pair]
+    return list(dict.fromkeys(_parts(variant, *pair) for pair in pairs))
+
+
+def _parts(variant: Variant, encoder: str, colour_encoder: str) -> tuple[Part, ...]:
     match variant:
         case "image":
-            return [(Part("image", name),) for name in names]
+            return (Part("image", encoder),)
         case "image2":
-            return [(Part("image", name), Part("image2", name)) for name in names]
-        case "joined":  # each pair is a training of its own, so not all are run
-            pairs = dict.fromkeys([*zip(names, names, strict=True), study.headline_pair])
-            return [(Part("joined", *pair),) for pair in pairs]
+            return Part("image", encoder), Part("image2", encoder)
+        case "joined":
+            return (Part("joined", encoder, colour_encoder),)
         case _:
-            return [(Part("image", a), Part(variant, None, b)) for a, b in product(names, names)]
+            return Part("image", encoder), Part(variant, None, colour_encoder)
 
 
-def _protocols(study: Study, cohort: Cohort) -> list[Protocol]:
+def protocols_of(study: Study, cohort: Cohort) -> list[Protocol]:
     return [each for each in study.protocols if each == "intra" or len(cohort.participants) > 1]
 
 

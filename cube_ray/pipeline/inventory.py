@@ -10,7 +10,6 @@ from cube_ray import files
 from cube_ray.data.images import decode_image
 from cube_ray.errors import InputError, Problems
 from cube_ray.files import File
-from cube_ray.pipeline.grid import Source
 from cube_ray.pipeline.progress import progress
 from cube_ray.store import digests
 from cube_ray.store.tables import Row
@@ -33,15 +32,6 @@ class Image:
         if digests.digest_of_content(content) != self.digest:
             raise InputError(f"{self.location} changed during the run. Run again.")
         return decode_image(content, self.location)
-
-
-@dataclass(frozen=True)
-class Request:
-    """The embeddings that one image lacks."""
-
-    image: Image
-    sources: tuple[Source, ...]
-    labels_shard: str | None  # where its segments are, if a view needs them
 
 
 class Inventory:

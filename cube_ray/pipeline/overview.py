@@ -6,29 +6,27 @@ from collections.abc import Iterator, Sequence
 from rich.filesize import decimal
 from rich.table import Table
 
-from cube_ray.pipeline.plan import ImageWork, Plan
+from cube_ray.pipeline.footprint import node_cache_size, store_growth
+from cube_ray.pipeline.groundwork import ImageWork
+from cube_ray.pipeline.materials import Material
+from cube_ray.pipeline.plan import Plan
 from cube_ray.pipeline.progress import console, say
 from cube_ray.store.units import Unit
 
 MOST_EXPLAINED = 12  # units of a stage; each reason costs a read
-TYPICAL_WIDTH = 1024  # of an embedding; the paper's encoders give 512 to 1,024
-LABEL_MAP_BYTES = 15_000
 
 Line = tuple[str, int, int, str]  # stage, all, missing, why
 
 
 def show_plan(plan: Plan) -> None:
-    say(f"Study {plan.study.name}, store {plan.study.store}")
-    for name, material in plan.materials.items():
-        cohort, tested = material.cohort, material.first_training_image
-        say(
-            f"{name}{' (SIMULATED)' if cohort.simulated else ''}: {len(cohort.participants)} "
-            f"participants, {len(material.images) - tested:,} training and {tested:,} test images, "
-            f"{len(cohort.channels)} channels, {cohort.times[0]:g} to {cohort.times[-1]:g} s "
-            f"at {cohort.sfreq:g} Hz"
-        )
-        for note in cohort.notes:
-            say(f"  Note: {note}")
+    study = plan.study
+    say(f"Study {study.name}, store {study.store}")
+    for line in dict.fromkeys(line for material in plan.materials for line in _describe(material)):
+        say(line)
+    if study.axes:
+        say(f"Axes: {' x '.join(f'{axis} ({len(each)})' for axis, each in study.axes.items())}")
+    if not study.chosen and any(arm.study.search for arm in study.arms):
+        say("Note: `search` is for `cube-ray tune`. This uses the settings as they are written.")
     table = Table("Stage", "Stored", "To run", "Why", box=None, pad_edge=False)
     table.columns[1].justify = table.columns[2].justify = "right"
     for stage, total, missing, why in _lines(plan):
@@ -36,17 +34,33 @@ def show_plan(plan: Plan) -> None:
     console.print(table)
     if plan.is_done:
         say("Everything is stored.")
-    else:
-        say(f"The store will grow by about {decimal(_bytes_needed(plan))}.")
+        return
+    untrained = [trial for trial in plan.missing_trials if not plan.store.has(trial.decoder)]
+    say(
+        f"The store will grow by about {decimal(store_growth(plan.groundwork, untrained))}. While "
+        f"it trains, a node needs up to {decimal(node_cache_size(untrained))} in its "
+        "temporary folder."
+    )
+
+
+def _describe(material: Material) -> Iterator[str]:
+    cohort, tested = material.cohort, material.first_training_image
+    yield (
+        f"{material.name}{' (SIMULATED)' if cohort.simulated else ''}: {len(cohort.participants)} "
+        f"participants, {len(material.images) - tested:,} training and {tested:,} test images, "
+        f"{len(cohort.channels)} channels, {cohort.times[0]:g} to {cohort.times[-1]:g} s "
+        f"at {cohort.sfreq:g} Hz"
+    )
+    yield from (f"  Note: {note}" for note in cohort.notes)
 
 
 def _lines(plan: Plan) -> Iterator[Line]:
-    members = [member for each in plan.materials.values() for member in each.members.values()]
-    yield _of_units(plan, "participants", [member.signals for member in members])
-    if plan.segments:
-        yield _of_images(plan, "segments", [plan.segments])
-    for name in dict.fromkeys(name for name, _ in plan.embeddings):
-        views = [work for source, work in plan.embeddings.items() if source[0] == name]
+    groundwork = plan.groundwork
+    yield _of_units(plan, "participants", [member.signals for member in groundwork.members])
+    if groundwork.segments:
+        yield _of_images(plan, "segments", groundwork.segments)
+    for name in dict.fromkeys(work.of.source.encoder.name for work in groundwork.embeddings):
+        views = [work for work in groundwork.embeddings if work.of.source.encoder.name == name]
         yield _of_images(plan, f"embeddings {name}", views)
     yield _of_units(plan, "decoders", [trial.decoder for trial in plan.trials.values()])
     yield _of_units(plan, "predictions", [trial.predictions for trial in plan.trials.values()])
@@ -60,24 +74,9 @@ def _of_units(plan: Plan, stage: str, units: Sequence[Unit]) -> Line:
 
 
 def _of_images(plan: Plan, stage: str, works: Sequence[ImageWork]) -> Line:
-    why = _summarise([plan.store.why_missing(work.table) for work in works if work.missing])
+    why = _summarise([plan.store.why_missing(work.of.table) for work in works if work.missing])
     return stage, sum(len(w.images) for w in works), sum(len(w.missing) for w in works), why
 
 
 def _summarise(reasons: Sequence[str]) -> str:
     return "; ".join(reason for reason, _ in Counter(reasons).most_common(3))
-
-
-def _bytes_needed(plan: Plan) -> int:
-    floats = TYPICAL_WIDTH * sum(len(work.missing) for work in plan.embeddings.values())
-    for material in plan.materials.values():
-        cohort = material.cohort
-        missing = [m for m in material.members.values() if not plan.store.has(m.signals)]
-        rows = sum(len(member.train) + len(member.test) for member in missing)
-        floats += rows * len(cohort.channels) * len(cohort.times)
-    for trial in plan.missing_trials:
-        start, stop = trial.cell.samples
-        features = len(plan.materials[trial.cell.dataset].cohort.channels) * (stop - start)
-        width = TYPICAL_WIDTH * len(trial.targets[0])
-        floats += 0 if plan.store.has(trial.decoder) else width * (features + width)
-    return 4 * floats + LABEL_MAP_BYTES * len(plan.segments.missing if plan.segments else ())

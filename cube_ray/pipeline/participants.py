@@ -3,7 +3,7 @@
 import numpy as np
 
 from cube_ray.data.prepare import prepare
-from cube_ray.pipeline.trials import Member
+from cube_ray.pipeline.materials import Member
 
 
 def store_participant(member: Member) -> None:

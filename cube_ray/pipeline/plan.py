@@ -1,49 +1,41 @@
 """From a study to its units of work. Planning checks every input, and needs no Ray and no torch."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from cube_ray.analysis.inputs import Condition
-from cube_ray.config import Study
-from cube_ray.config.vision import SEGMENT_VIEWS
+from cube_ray.config import Dataset, Study
+from cube_ray.config.study import Arm
 from cube_ray.data.cohort import Cohort
 from cube_ray.data.survey import survey
 from cube_ray.errors import InputError, Problems
-from cube_ray.pipeline import grid, inputs
-from cube_ray.pipeline.grid import Cell, Source
-from cube_ray.pipeline.inventory import Image, Inventory
-from cube_ray.pipeline.trials import Material, Member, Trial, gather_material, plan_trial
+from cube_ray.pipeline import grid
+from cube_ray.pipeline.folds import Choices, Fold, folds_of
+from cube_ray.pipeline.grid import Cell
+from cube_ray.pipeline.groundwork import Groundwork, groundwork_for
+from cube_ray.pipeline.materials import Material
+from cube_ray.pipeline.planner import Planner
+from cube_ray.pipeline.trials import Trial
 from cube_ray.store.layout import Store
-from cube_ray.store.tables import ImageTable, by_digest
 
-MOST_ROWS = 200_000  # of results; the paper has about 4,000
+MOST_ROWS = 200_000  # of results for a data set; the paper has about 4,000
 
-
-@dataclass(frozen=True)
-class ImageWork:
-    table: ImageTable
-    images: tuple[Image, ...]  # of distinct content
-
-    @cached_property
-    def missing(self) -> list[Image]:
-        stored = by_digest(self.table.index())
-        return [image for image in self.images if image.digest not in stored]
+Selection = tuple[str, Dataset]  # a data set's name, and which part of it an arm uses
 
 
 @dataclass(frozen=True)
 class Plan:
     study: Study
     store: Store
-    materials: dict[str, Material]  # by data set
-    segments: ImageWork | None
-    embeddings: dict[Source, ImageWork]
+    materials: list[Material]  # the first of each name is the first arm's
     trials: dict[Cell, Trial]
     conditions: dict[Condition, tuple[Cell, ...]]
 
-    @property
-    def missing_participants(self) -> list[Member]:
-        members = {m.signals.key: m for of in self.materials.values() for m in of.members.values()}
-        return [member for member in members.values() if not self.store.has(member.signals)]
+    @cached_property
+    def groundwork(self) -> Groundwork:
+        return groundwork_for(self.trials.values(), self.store)
 
     @property
     def missing_trials(self) -> list[Trial]:
@@ -53,76 +45,66 @@ class Plan:
 
     @property
     def is_done(self) -> bool:
-        works = [*self.embeddings.values(), *([self.segments] if self.segments else [])]
-        images = any(work.missing for work in works)
-        return not (self.missing_participants or images or self.missing_trials)
+        return not self.missing_trials and self.groundwork.is_done
 
 
-def make_plan(study: Study) -> Plan:
-    cohorts = _survey_all(study)
+def make_plan(study: Study, notes: Sequence[str] = ()) -> Plan:
+    """`notes` are shown with those that the data gives rise to."""
+    choices = Choices(study)
+    planner, folds = plan_folds(study, notes)
+    studies = {
+        (fold.arm.labels, fold.material.name, fold.protocol, fold.participant): choices.study_for(
+            fold
+        )
+        for fold in folds
+    }
     conditions: dict[Condition, tuple[Cell, ...]] = {}
-    for name, cohort in cohorts.items():
-        conditions |= grid.expand(study, name, cohort)
-    store = Store(study.store)
-    inventory = Inventory(store.digests)
-    materials, problems = {}, Problems()
-    for name, cohort in cohorts.items():
+    trials: dict[Cell, Trial] = {}
+    for (labels, material), arm in {(f.arm.labels, f.material): f.arm for f in folds}.items():
+        rows = grid.expand(arm.study, material.name, material.cohort, labels)
+        conditions |= rows
+        for cell in dict.fromkeys(cell for cells in rows.values() for cell in cells):
+            own = studies[labels, cell.dataset, cell.protocol, cell.participant]
+            trials[cell] = planner.trial(own, cell, material)
+    materials = list(dict.fromkeys(fold.material for fold in folds))
+    return Plan(study, planner.store, materials, trials, conditions)
+
+
+def plan_folds(study: Study, notes: Sequence[str] = ()) -> tuple[Planner, list[Fold]]:
+    """Check the data, open the store, and list the folds of every arm."""
+    arms = study.arms
+    cohorts = _survey_all(arms, notes)
+    planner, materials, problems = Planner(Store(study.store)), {}, Problems()
+    for selection, cohort in cohorts.items():
         with problems.gather():
-            materials[name] = gather_material(name, cohort, store, inventory)
+            materials[selection] = planner.material(*selection, cohort)
     problems.raise_any()
-
-    cells = dict.fromkeys(cell for cells in conditions.values() for cell in cells)
-    images = _images_by_source(cells, materials)
-    embeddings = {
-        source: ImageWork(_embedding_table(study, source, store, inventory), needed)
-        for source, needed in images.items()
-    }
-    painted = {i.digest: i for (_, view), of in images.items() if view in SEGMENT_VIEWS for i in of}
-    segments = None
-    if painted:
-        settings = study.segmentation
-        table = store.table("segments", settings.model, inputs.of_segments(settings, inventory))
-        segments = ImageWork(table, tuple(painted.values()))
-    tables = {source: work.table for source, work in embeddings.items()}
-    trials = {
-        cell: plan_trial(study, cell, materials[cell.dataset], tables, store) for cell in cells
-    }
-    return Plan(study, store, materials, segments, embeddings, trials, conditions)
+    used = ((arm, materials[each]) for arm in arms for each in arm.study.datasets.items())
+    return planner, [fold for arm, material in used for fold in folds_of(arm, material)]
 
 
-def _survey_all(study: Study) -> dict[str, Cohort]:
-    cohorts, problems = {}, Problems()
-    for name, dataset in study.datasets.items():
-        with problems.gather():
-            cohort = survey(name, dataset)
-            omitted = grid.omissions(study, cohort)
-            rows = grid.count_rows(study, cohort)
-            if rows == 0:
-                raise InputError(f"{name}: there is nothing to run. {' '.join(omitted)}")
-            if rows > MOST_ROWS:
-                raise InputError(
-                    f"{name}: the grid has {rows:,} rows, and the limit is {MOST_ROWS:,}. Split "
-                    "`seeds` or `encoders` over several studies; they can share a store."
-                )
-            cohorts[name] = replace(cohort, notes=(*cohort.notes, *omitted))
-    problems.raise_any()
+def _survey_all(arms: Sequence[Arm], notes: Sequence[str]) -> dict[Selection, Cohort]:
+    cohorts: dict[Selection, Cohort] = {}
+    rows: Counter[str] = Counter()
+    problems = Problems()
+    for arm in arms:
+        for name, dataset in arm.study.datasets.items():
+            with problems.gather():
+                if (name, dataset) not in cohorts:
+                    cohort = survey(name, dataset)
+                    all_notes = (*cohort.notes, *grid.omissions(arm.study, cohort), *notes)
+                    cohorts[name, dataset] = replace(cohort, notes=all_notes)
+                rows[name] += _count_rows(arm.study, name, cohorts[name, dataset])
+                if rows[name] > MOST_ROWS:
+                    raise InputError(
+                        f"{name}: the grid has over {MOST_ROWS:,} rows, which is the limit. Split "
+                        "`seeds`, `encoders` or `axes` over studies that share a store."
+                    )
+        problems.raise_any()
     return cohorts
 
 
-def _images_by_source(
-    cells: dict[Cell, None], materials: dict[str, Material]
-) -> dict[Source, tuple[Image, ...]]:
-    needed: dict[Source, dict[str, Image]] = {}
-    uses = ((cell.dataset, s) for cell in cells for level in cell.part.targets for s in level)
-    for dataset, source in dict.fromkeys(uses):
-        needed.setdefault(source, {}).update((i.digest, i) for i in materials[dataset].images)
-    return {source: tuple(images.values()) for source, images in needed.items()}
-
-
-def _embedding_table(
-    study: Study, source: Source, store: Store, inventory: Inventory
-) -> ImageTable:
-    name, view = source
-    encoder = study.encoders[study.encoder_names.index(name)]
-    described = inputs.of_embeddings(encoder, view, study.embedding, study.segmentation, inventory)
-    return store.table("embeddings", f"{name}_{view}", described)
+def _count_rows(study: Study, name: str, cohort: Cohort) -> int:
+    if rows := grid.count_rows(study, cohort):
+        return rows
+    raise InputError(f"{name}: there is nothing to run. {' '.join(grid.omissions(study, cohort))}")

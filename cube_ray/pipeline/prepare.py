@@ -1,4 +1,4 @@
-"""The stage that reads each participant's recordings and tries each model's weights.
+"""The stage that reads each participant's recordings and tries each model.
 
 Whatever can still be wrong with the input shows here, before the expensive stages.
 """
@@ -10,18 +10,36 @@ import ray
 
 from cube_ray.config import Encoder, Segmentation
 from cube_ray.errors import InputError, Problems, WorkFailed
-from cube_ray.pipeline.hardware import GB
+from cube_ray.pipeline.hardware import GB, working_nodes
+from cube_ray.pipeline.materials import Member
 from cube_ray.pipeline.participants import store_participant
 from cube_ray.pipeline.progress import progress
-from cube_ray.pipeline.trials import Member
+from cube_ray.pipeline.teams import team_workers
+from cube_ray.pipeline.trials import Trial
 
 Job = tuple[Callable[[], None], float]  # with the bytes of memory that it needs
 MODEL_MEMORY = 4 * GB
 
 
-def prepare_inputs(members: Sequence[Member], models: Sequence[Encoder | Segmentation]) -> None:
-    """Raises one InputError for all that is wrong with the recordings and the weights."""
+def prepare_inputs(
+    members: Sequence[Member],
+    models: Sequence[Encoder | Segmentation],
+    trials: Sequence[Trial] = (),
+) -> None:
+    """Raises one InputError for all that is wrong with the recordings, weights and networks."""
     problems = Problems()
+    for size in {trial.team_size for trial in trials} - {1}:
+        with problems.gather():
+            team_workers(working_nodes(), size)
+    with problems.gather():
+        # Windows of the time course can be too short for a network that takes the whole epoch.
+        own = {
+            (t.recipe.network.model_dump_json(), t.material, t.inputs): t for t in trials if t.code
+        }
+        jobs: list[Job] = (
+            [(partial(_try_networks, list(own.values())), MODEL_MEMORY)] if own else []
+        )
+        _run("Checking your decoder", jobs)
     with problems.gather():
         jobs = [(partial(store_participant, each), each.participant.memory) for each in members]
         _run("Preparing participants", jobs)
@@ -40,6 +58,18 @@ def _load(model: Encoder | Segmentation) -> None:
         from cube_ray.vision.sam.weights import load_sam
 
         load_sam(model)
+
+
+def _try_networks(trials: Sequence[Trial]) -> None:
+    from cube_ray.decoding.contract import check_network
+    from cube_ray.decoding.networks import SignalShape
+
+    for trial in trials:
+        assert trial.code
+        cohort, (start, stop) = trial.material.cohort, trial.cell.samples
+        check_network(
+            SignalShape(len(cohort.channels), stop - start, cohort.sfreq), trial.recipe, trial.code
+        )
 
 
 def _attempt(job: Callable[[], None]) -> tuple[str, ...]:

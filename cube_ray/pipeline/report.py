@@ -3,6 +3,7 @@
 import csv
 import io
 import platform
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from importlib.metadata import version
@@ -13,9 +14,9 @@ from cube_ray import files
 from cube_ray.analysis.inputs import DatasetFacts, Prediction, Provenance
 from cube_ray.analysis.report import Report, build_report
 from cube_ray.config import to_yaml
+from cube_ray.pipeline.materials import Material
 from cube_ray.pipeline.plan import Plan
-from cube_ray.pipeline.prefetch import prefetched
-from cube_ray.pipeline.trials import Material
+from cube_ray.prefetch import prefetched
 from cube_ray.store.keys import key_of
 from cube_ray.store.tables import by_digest, read_labels
 from cube_ray.store.units import Arrays, Unit
@@ -34,7 +35,9 @@ def write_report(plan: Plan, failures: Mapping[str, str]) -> Report:
     stored = [unit for unit in units.values() if plan.store.has(unit)]
     read = prefetched(Unit.read, stored, TRANSFERS, ahead=len(stored))
     outputs = dict(zip((unit.key for unit in stored), read, strict=True))
-    facts = {name: _facts(plan, material) for name, material in plan.materials.items()}
+    facts: dict[str, DatasetFacts] = {}
+    for material in plan.materials:
+        facts[material.name] = facts.get(material.name) or _facts(plan, material)
     predictions = _predictions(plan, outputs, failures)
     report = build_report(plan.study, predictions, facts, _provenance(plan, outputs))
 
@@ -58,7 +61,7 @@ def _remove_earlier_files(folder: str, written: list[str]) -> None:
 
 def _predictions(plan: Plan, outputs: Outputs, failures: Mapping[str, str]) -> Iterator[Prediction]:
     for condition, cells in plan.conditions.items():
-        images = plan.materials[condition.dataset].members[condition.participant].participant.test
+        images = plan.trials[cells[0]].material.members[condition.participant].participant.test
         keys = [plan.trials[cell].predictions.key for cell in cells]
         if absent := [key for key in keys if key not in outputs]:
             yield Prediction(condition, images, None, None, failures.get(absent[0], NOT_TRAINED))
@@ -73,14 +76,15 @@ def _predictions(plan: Plan, outputs: Outputs, failures: Mapping[str, str]) -> I
 def _facts(plan: Plan, material: Material) -> DatasetFacts:
     cohort, first = material.cohort, material.first_training_image
     tested = {image.name: image for image in material.images[:first]}
-    shards = cache(lambda: by_digest(plan.segments.table.index()) if plan.segments else {})
+    segments = next((work.of for work in plan.groundwork.segments), None)
+    shards = cache(lambda: by_digest(segments.table.index()) if segments else {})
 
     def segmented(name: str) -> np.ndarray | None:
         image = tested[name]
-        if image.digest not in shards():
+        if not segments or image.digest not in shards():
             return None
         labels = labels_from_png(read_labels(shards(), [image.digest])[image.digest])
-        return paint(to_canvas(image.read()), labels, plan.study.segmentation.fill)
+        return paint(to_canvas(image.read()), labels, segments.settings.fill)
 
     training = material.colours[first:]
     return DatasetFacts(
@@ -103,18 +107,24 @@ def _provenance(plan: Plan, outputs: Outputs) -> Provenance:
     def weights(name: str | None, digest: str | None) -> str:
         return f"checkpoint with digest {digest}" if digest else f"{name} from the hub"
 
-    models = {}
-    if plan.segments:
-        sam = plan.segments.table.inputs["segmentation"]
-        used = made_on(plan.segments.table.records())
-        models["SAM"] = f"{weights(sam['model'], sam['checkpoint'])}; {used}"
-    for name, work in {name: work for (name, _), work in plan.embeddings.items()}.items():
-        encoder = work.table.inputs["encoder"]
-        source = weights(encoder["weights"], encoder["checkpoint"])
-        models[name] = f"{encoder['architecture']}, {source}; {made_on(work.table.records())}"
+    found: dict[str, set[str]] = defaultdict(set)  # arms may use several under one name
+    for table in (work.of.table for work in plan.groundwork.segments):
+        sam = table.inputs["segmentation"]
+        found["SAM"].add(f"{weights(sam['model'], sam['checkpoint'])}; {made_on(table.records())}")
+    embeddings = (work.of for work in plan.groundwork.embeddings)
+    for (encoder, _), table in {
+        (e.source.encoder, e.settings): e.table for e in embeddings
+    }.items():
+        keyed = table.inputs["encoder"]
+        source = weights(keyed["weights"], keyed["checkpoint"])
+        found[encoder.name].add(f"{keyed['architecture']}, {source}; {made_on(table.records())}")
+    for trial in plan.trials.values():
+        if trial.code:
+            found[trial.recipe.network.kind].add(f"source with digest {trial.code.digest}")
+    models = {name: " and ".join(sorted(each)) for name, each in found.items()}
     models["Decoders"] = made_on(record for _, record in outputs.values())
     data = {}
-    for name, material in plan.materials.items():
+    for name, material in {material.name: material for material in plan.materials}.items():
         data[f"{name} images"] = key_of([image.digest for image in material.images])
         for person, member in material.members.items():
             data[f"{name} {person}"] = ", ".join(member.signals.inputs["recordings"])
@@ -127,10 +137,12 @@ def _list_decoders(plan: Plan) -> bytes:
     text = io.StringIO()
     table = csv.writer(text, lineterminator="\n")
     names = "dataset protocol participant role encoder colour_encoder window_start window_end seed"
-    table.writerow([*names.split(), "file"])
+    table.writerow([*names.split(), *plan.study.axes, "file"])
     for cell, trial in plan.trials.items():
         if plan.store.has(trial.decoder):
             part, who = cell.part, (cell.dataset, cell.protocol, cell.participant)
             what = (part.role, part.encoder, part.colour_encoder, *trial.decoder.inputs["window"])
-            table.writerow([*who, *what, cell.seed, trial.decoder.location])
+            table.writerow(
+                [*who, *what, cell.seed, *dict(cell.arm).values(), trial.decoder.location]
+            )
     return text.getvalue().encode()

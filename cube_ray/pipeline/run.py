@@ -1,15 +1,17 @@
 """A whole study, stage by stage."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 from cube_ray import files
-from cube_ray.config import Encoder, Segmentation, Study
+from cube_ray.config import Study
 from cube_ray.errors import InputError, WorkFailed
 from cube_ray.pipeline.overview import show_plan
 from cube_ray.pipeline.plan import Plan, make_plan
 from cube_ray.pipeline.progress import console, say
+from cube_ray.pipeline.public_data import Supply, announce, download, find_data
 from cube_ray.pipeline.session import ray_session, temporary_log_folder
 from cube_ray.store.damage import Damaged
 from cube_ray.store.layout import Store
@@ -17,7 +19,20 @@ from cube_ray.store.layout import Store
 if TYPE_CHECKING:
     import pandas as pd
 
+T = TypeVar("T")
+Stage = Literal["prepare", "segment", "embed", "train"]
 REPAIRS = 20  # each round finds at least one damaged file
+
+
+def plan_study(study: Study) -> None:
+    """Show what `run_study` would do."""
+    supply = find_data(study)
+    if not supply.lacking:
+        return show_plan(make_plan(supply.study, supply.notes))
+    announce(supply.lacking, supply.destination)
+    for note in supply.notes:
+        say(f"Note: {note}")
+    return say("`cube-ray run` downloads these first. The rest can be planned once they are there.")
 
 
 def run_study(study: Study) -> "pd.DataFrame":
@@ -25,17 +40,23 @@ def run_study(study: Study) -> "pd.DataFrame":
 
     Raises InputError before any expensive work, and WorkFailed if a result is missing at the end.
     """
-    for _ in range(REPAIRS):
-        try:
-            return _run_once(study)
-        except Damaged as error:
-            say(f"{error}.")
-    return _run_once(study)
+    supply = supplied(study)
+    return repairing(lambda: _report(*_compute(supply, "train")))
+
+
+def run_stages(study: Study, until: Stage) -> None:
+    """Compute what the store lacks, up to and including a stage, and write no report."""
+    supply = supplied(study)
+    if failures := repairing(lambda: _compute(supply, until))[1]:
+        raise WorkFailed(f"{len(failures):,} decoders failed: {next(iter(failures.values()))}")
 
 
 def report_study(study: Study) -> "pd.DataFrame":
     """Write the report from what is stored, without Ray."""
-    plan = make_plan(study)
+    supply = find_data(study)
+    if supply.lacking:
+        raise InputError("The study's data has not been fetched yet. Use `cube-ray run`.")
+    plan = make_plan(supply.study, supply.notes)
     if not any(plan.store.has(trial.predictions) for trial in plan.trials.values()):
         why = plan.store.why_missing(plan.missing_trials[0].decoder)
         raise InputError(
@@ -45,36 +66,49 @@ def report_study(study: Study) -> "pd.DataFrame":
     return _report(plan, {})
 
 
-def _run_once(study: Study) -> "pd.DataFrame":
-    plan = make_plan(study)
-    show_plan(plan)
-    if plan.is_done:
-        return _report(plan, {})
+def supplied(study: Study) -> Supply:
+    supply = find_data(study)
+    if supply.lacking:
+        Store(study.store)  # one that cannot be used is refused before hours of downloading
+        announce(supply.lacking, supply.destination)
+        download(supply.lacking, supply.destination)
+    return supply
+
+
+def repairing(attempt: Callable[[], T]) -> T:
+    """A damaged file is removed when it is found, so the next attempt computes it again."""
+    for _ in range(REPAIRS):
+        try:
+            return attempt()
+        except Damaged as error:
+            say(f"{error}.")
+    return attempt()
+
+
+@contextmanager
+def connected(study: Study) -> Iterator[str]:
+    """Ray, for a study. Yields the folder for Tune's logs."""
     logs = temporary_log_folder() if files.is_remote(study.store) else f"{study.store}/logs"
     with ray_session(logs):
-        failures = _compute(plan, logs)
-    return _report(replace(plan, store=Store(study.store)), failures)
+        from cube_ray.pipeline.stages import tidying_nodes
+
+        with tidying_nodes():
+            yield f"{logs}/tune"
 
 
-def _compute(plan: Plan, logs: str) -> dict[str, str]:
-    from cube_ray.pipeline.embed import embed_images
-    from cube_ray.pipeline.prepare import prepare_inputs
-    from cube_ray.pipeline.segment import segment_images
-    from cube_ray.pipeline.train import train_decoders
+def _compute(supply: Supply, until: Stage) -> tuple[Plan, dict[str, str]]:
+    plan = make_plan(supply.study, supply.notes)
+    show_plan(plan)
+    if plan.is_done or (until != "train" and plan.groundwork.is_done):
+        return plan, {}
+    with connected(plan.study) as logs:
+        from cube_ray.pipeline.stages import lay_groundwork
+        from cube_ray.pipeline.train import train_decoders
 
-    study, segments = plan.study, plan.segments
-    embedded = {name for (name, _), work in plan.embeddings.items() if work.missing}
-    encoders = [encoder for encoder in study.encoders if encoder.name in embedded]
-    models: list[Encoder | Segmentation] = [*encoders]
-    if segments and segments.missing:
-        models.insert(0, study.segmentation)
-    prepare_inputs(plan.missing_participants, models[1:])  # the first is loaded next in any case
-    if segments:
-        segment_images(study.segmentation, segments.table, segments.missing)
-    missing = {source: (work.table, work.missing) for source, work in plan.embeddings.items()}
-    fill = study.segmentation.fill
-    embed_images(encoders, study.embedding, missing, segments.table if segments else None, fill)
-    return train_decoders(study, plan.materials, plan.missing_trials, f"{logs}/tune")
+        trials = plan.missing_trials
+        lay_groundwork(plan.groundwork, trials, "embed" if until == "train" else until)
+        failures = train_decoders(trials, logs) if until == "train" else {}
+    return replace(plan, store=Store(plan.study.store)), failures
 
 
 def _report(plan: Plan, failures: Mapping[str, str]) -> "pd.DataFrame":

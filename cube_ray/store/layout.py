@@ -2,6 +2,7 @@
 
 import json
 import posixpath
+from dataclasses import replace
 from typing import Literal
 
 from cube_ray import files
@@ -12,7 +13,7 @@ from cube_ray.store.units import Unit, read_record
 
 FORMAT = 1
 LONGEST_NAME = 160
-UnitKind = Literal["participants", "decoders", "predictions"]
+UnitKind = Literal["participants", "decoders", "predictions", "checkpoints", "validations"]
 TableKind = Literal["segments", "embeddings"]
 
 
@@ -22,12 +23,18 @@ class Store:
     def __init__(self, root: str) -> None:
         self.root = root
         self.digests = f"{root}/digests"
+        self.marker = f"{root}/store.json"
         self._entries: dict[str, dict[str, str]] = {}
+        self._promised: dict[tuple[str, str], str] = {}
         self._check_format()
 
     def unit(self, kind: UnitKind, name: str, inputs: Inputs) -> Unit:
         key = key_of(inputs)
         return Unit(name, key, inputs, self._locate(kind, name, key, ".safetensors"))
+
+    def beside(self, unit: Unit, kind: UnitKind) -> Unit:
+        """A unit of another kind that the same inputs determine."""
+        return replace(unit, location=self._locate(kind, unit.name, unit.key, ".safetensors"))
 
     def table(self, kind: TableKind, name: str, inputs: Inputs) -> ImageTable:
         key = key_of(inputs)
@@ -38,6 +45,9 @@ class Store:
 
     def report_folder(self, study: str) -> str:
         return f"{self.root}/reports/{study}"
+
+    def search_folder(self, study: str) -> str:
+        return f"{self.root}/searches/{study}"
 
     def why_missing(self, work: Unit | ImageTable) -> str:
         """How `work` differs from the most similar stored work of the same name."""
@@ -57,8 +67,8 @@ class Store:
 
     def _locate(self, kind: str, name: str, key: str, suffix: str) -> str:
         # The name is for people. Work is found by its key, whatever another study called it.
-        new = f"{self.root}/{kind}/{name[:LONGEST_NAME]}-{key}{suffix}"
-        return self._listing(kind).get(key, new)
+        new = f"{self.root}/{kind}/{_shortened(name)}-{key}{suffix}"
+        return self._listing(kind).get(key) or self._promised.setdefault((kind, key), new)
 
     def _listing(self, kind: str) -> dict[str, str]:
         if kind not in self._entries:
@@ -77,7 +87,7 @@ class Store:
         return self._entries[kind]
 
     def _check_format(self) -> None:
-        marker = f"{self.root}/store.json"
+        marker = self.marker
         try:
             if not files.filesystem(marker).exists(marker):
                 files.write_bytes(marker, json.dumps({"format": FORMAT}).encode())
@@ -92,6 +102,10 @@ class Store:
                 f"The store {self.root} has format {version}, and this release reads {FORMAT}. "
                 "Upgrade cube-ray, or choose another `store`."
             )
+
+
+def _shortened(name: str) -> str:
+    return name.encode()[:LONGEST_NAME].decode(errors="ignore")  # file systems count bytes
 
 
 def _kind(location: str) -> str:

@@ -3,7 +3,7 @@
 import io
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import IO, NamedTuple
@@ -14,10 +14,12 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from cube_ray import files
+from cube_ray.prefetch import prefetched
 from cube_ray.store.damage import Damaged, discard
 from cube_ray.store.keys import Inputs, key_of
 
 READERS = 16
+WHOLE_SHARD_READERS = 4  # a shard of patch grids is large
 
 
 class Row(NamedTuple):
@@ -75,20 +77,31 @@ class ImageTable:
 
 
 def vectors_column(vectors: np.ndarray) -> pa.Array:
-    return pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
+    """Lists of a fixed size; for a patch grid, lists of those."""
+    column = pa.array(vectors.ravel())
+    for size in reversed(vectors.shape[1:]):
+        column = pa.FixedSizeListArray.from_arrays(column, size)
+    return column
 
 
 def by_digest(index: Mapping[Row, str]) -> dict[str, str]:
     return {row.digest: shard for row, shard in index.items()}
 
 
-def read_vectors(shards: Mapping[str, str], digests: Sequence[str]) -> np.ndarray:
-    """The embeddings of `digests`, in that order. `shards` says where each one is."""
-    vectors: dict[str, np.ndarray] = {}
-    for table in _select(shards, digests, "embedding"):
-        flat = table["embedding"].combine_chunks().flatten().to_numpy()
-        vectors.update(zip(table["digest"].to_pylist(), flat.reshape(len(table), -1), strict=True))
-    return np.stack([vectors[digest] for digest in digests])
+def stream_vectors(
+    shards: Mapping[str, str], digests: Sequence[str]
+) -> Iterator[tuple[list[int], np.ndarray]]:
+    """A shard at a time: places in `digests`, and their vectors. `shards` says where each is."""
+    places = defaultdict(list)
+    for place, digest in enumerate(digests):
+        places[digest].append(place)
+    for table in _select(shards, places, "embedding"):
+        column, shape = table["embedding"].combine_chunks(), [len(table)]
+        while pa.types.is_fixed_size_list(column.type):
+            shape.append(column.type.list_size)
+            column = column.flatten()
+        found = [(p, row) for row, d in enumerate(table["digest"].to_pylist()) for p in places[d]]
+        yield [place for place, _ in found], column.to_numpy().reshape(shape)[[r for _, r in found]]
 
 
 def read_labels(shards: Mapping[str, str], digests: Iterable[str]) -> dict[str, bytes]:
@@ -116,8 +129,7 @@ def _select(shards: Mapping[str, str], digests: Iterable[str], column: str) -> I
         table = _read(shard, ["digest", column])
         return table.filter(pc.is_in(table["digest"], pa.array(wanted[shard])))
 
-    with ThreadPoolExecutor(READERS) as pool:
-        return list(pool.map(select, wanted))
+    return prefetched(select, wanted, WHOLE_SHARD_READERS, WHOLE_SHARD_READERS)
 
 
 def _rows(shard: str) -> list[tuple[Row, str]]:

@@ -1,17 +1,23 @@
 """The stock OpenCLIP model of an encoder, with its weights or not at all."""
 
+import hashlib
 import posixpath
+import tempfile
+from pathlib import Path
 from typing import Any
 
 import open_clip
 
 from cube_ray.config import Encoder
 from cube_ray.config.base import nearest
+from cube_ray.config.towers import is_own_architecture
 from cube_ray.errors import InputError
 from cube_ray.vision.hub import download
 
 
 def load_clip(encoder: Encoder) -> open_clip.CLIP:
+    if is_own_architecture(encoder.architecture):
+        encoder = encoder.model_copy(update={"architecture": _register(encoder.architecture)})
     recipe = _pretraining(encoder)
     checkpoint = encoder.checkpoint or _download(recipe)
     try:
@@ -34,11 +40,19 @@ def load_clip(encoder: Encoder) -> open_clip.CLIP:
     return model.eval().requires_grad_(False)
 
 
+def _register(file: str) -> str:
+    """Under a name from its content, so that it takes the place of no other."""
+    content = Path(file).read_bytes()
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, f"own-{hashlib.sha256(content).hexdigest()[:16]}.json")
+        copy.write_bytes(content)
+        open_clip.add_model_config(copy)
+    return copy.stem
+
+
 def _pretraining(encoder: Encoder) -> dict[str, Any]:
     """OpenCLIP's record of the weights. A file does not say its activation and normalisation."""
-    architecture, known = encoder.architecture, open_clip.list_models()
-    if architecture not in known:
-        raise InputError(f"OpenCLIP has no `{architecture}`; {nearest(architecture, known)}")
+    architecture = encoder.architecture
     tags = open_clip.list_pretrained_tags_by_model(architecture)
     if encoder.weights:
         if not open_clip.is_pretrained_cfg(architecture, encoder.weights):

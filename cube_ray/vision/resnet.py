@@ -20,9 +20,19 @@ class FoldedResNet(nn.Module):
         self.stages = nn.Sequential(*(nn.Sequential(*map(FoldedBlock, stage)) for stage in stages))
 
     def forward(self, x: Tensor) -> Tensor:
+        return attend_from_mean(self.attention, self.stages(self._enter(x)))
+
+    def stage_outputs(self, x: Tensor, count: int) -> list[Tensor]:
+        """Of the first `count` stages. The later ones are not run."""
+        outputs = [self._enter(x)]
+        for stage in self.stages[:count]:
+            outputs.append(stage(outputs[-1]))
+        return outputs[1:]
+
+    def _enter(self, x: Tensor) -> Tensor:
         for convolution in self.stem:
             x = convolve_and_rectify(x, convolution)
-        return attend_from_mean(self.attention, self.stages(self.pool(x)))
+        return self.pool(x)
 
 
 class FoldedBlock(nn.Module):

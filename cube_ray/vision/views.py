@@ -31,8 +31,11 @@ def make_views(
 def foveate(image: np.ndarray, kernel: int) -> np.ndarray:
     """Blur a square image, least at its centre."""
     sharp = _sharpness(len(image))
-    blurred = cv2.GaussianBlur(image, (kernel, kernel), 0)
-    return cv2.convertScaleAbs(image * sharp + blurred * (1 - sharp))
+    return cv2.convertScaleAbs(image * sharp + blur(image, kernel) * (1 - sharp))
+
+
+def blur(image: np.ndarray, kernel: int) -> np.ndarray:
+    return cv2.GaussianBlur(image, (kernel, kernel), 0) if kernel > 1 else image
 
 
 @cache

@@ -6,8 +6,9 @@ from torch.testing import assert_close
 
 from cube_ray.config import Training
 from cube_ray.decoding.blur_prior import MIDDLE, BlurPrior
-from cube_ray.decoding.inference import apply_decoder, join_embeddings
+from cube_ray.decoding.inference import apply_decoder
 from cube_ray.decoding.losses import colour_loss
+from cube_ray.decoding.targets import join_embeddings
 from cube_ray.decoding.training import Trainer, TrainingSet
 from cube_ray.errors import WorkFailed
 from tests.reference.decoder import plain_similarity, train_plainly

@@ -5,7 +5,8 @@ import pytest
 import torch
 
 from cube_ray.pipeline.participants import store_participant
-from cube_ray.pipeline.trial_runner import TrialRunner
+from cube_ray.pipeline.trial_data import TrialData
+from cube_ray.pipeline.trial_runner import run_trial
 
 
 def replace_with_noise(file):
@@ -19,14 +20,14 @@ def train_afresh(folder, protocol, role="joined"):
     for stored in (*folder.path.glob("store/decoders/*"), *folder.path.glob("store/predictions/*")):
         stored.unlink()
     plan = folder.plan("experiments=[objects]")
-    for member in plan.missing_participants:
+    for member in plan.groundwork.missing_members:
         store_participant(member)
     (trial,) = (
         trial
         for cell, trial in plan.trials.items()
         if (cell.participant, cell.protocol, cell.part.role) == ("sub-01", protocol, role)
     )
-    TrialRunner(plan.study, plan.materials).run(trial, lambda epoch, loss: None)
+    run_trial(trial, TrialData())
     return trial.decoder.read()[0], trial.predictions.read()[0]
 
 

@@ -10,7 +10,8 @@ from cube_ray.cli import main
 from cube_ray.colours import COLOURS
 from cube_ray.errors import InputError
 from cube_ray.pipeline.predict import predict
-from cube_ray.pipeline.trial_runner import TrialRunner
+from cube_ray.pipeline.trial_data import TrialData
+from cube_ray.pipeline.trial_runner import run_trial
 from cube_ray.vision.hub import download
 
 
@@ -70,13 +71,13 @@ def test_mismatched_channels_and_rates_are_named(finished, epochs):
 def test_a_local_checkpoint_is_known_by_its_content(copied, epochs):
     weights = copied.path / "rn50.safetensors"
     weights.symlink_to(download("timm/resnet50_clip.openai", ["open_clip_model.safetensors"], ""))
-    stored = copied.plan().embeddings
+    stored = {work.of.source.view: work.of.table for work in copied.plan().groundwork.embeddings}
     encoder = f"encoders=[{{architecture: RN50, checkpoint: {weights}}}]"
     plan = copied.plan(encoder, "experiments=objects", "variants=image")
-    for source, work in plan.embeddings.items():  # the same weights, so the same embeddings
-        shutil.copytree(stored[source].table.folder, work.table.folder)
+    for work in plan.groundwork.embeddings:  # the same weights, so the same embeddings
+        shutil.copytree(stored[work.of.source.view].folder, work.of.table.folder)
     trial = plan.missing_trials[0]
-    TrialRunner(plan.study, plan.materials).run(trial, lambda epoch, loss: None)
+    run_trial(trial, TrialData())
 
     moved = weights.rename(copied.path / "moved.safetensors")
     weights.write_bytes(b"other weights")

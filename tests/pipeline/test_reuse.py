@@ -17,9 +17,9 @@ ALL_ROLES = WITH_SEGMENTS | {"image", "image2"}
 def to_compute(plan):
     """Participants, images to segment, views to embed, and roles to train."""
     return (
-        len(plan.missing_participants),
-        len(plan.segments.missing),
-        {view for (_, view), work in plan.embeddings.items() if work.missing},
+        len(plan.groundwork.missing_members),
+        len(plan.groundwork.segments[0].missing),
+        {work.of.source.view for work in plan.groundwork.embeddings if work.missing},
         {
             cell.part.role
             for cell, trial in plan.trials.items()
@@ -54,8 +54,8 @@ def test_a_changed_setting(finished, override, expected):
 
 def test_an_overlapping_study_trains_only_what_is_new(finished):
     plan = finished.plan("seeds=[0, 1]", "encoders=[RN50, RN101]", "variants=[image, colour]")
-    assert not plan.segments.missing
-    assert {name for (name, _), work in plan.embeddings.items() if work.missing} == {"RN101"}
+    assert not plan.groundwork.segments[0].missing
+    assert {w.of.source.encoder.name for w in plan.groundwork.embeddings if w.missing} == {"RN101"}
     for cell, trial in plan.trials.items():
         is_old = cell.seed == 0 and "RN101" not in (cell.part.encoder, cell.part.colour_encoder)
         assert plan.store.has(trial.decoder) == is_old
@@ -67,7 +67,9 @@ def test_one_changed_image(copied, split, retrained):
     ImageOps.mirror(Image.open(image)).save(image)
     plan = copied.plan()
     assert to_compute(plan) == (0, 1, FOVEATED | PAINTED, retrained)
-    assert {each.name for work in plan.embeddings.values() for each in work.missing} == {image.name}
+    assert {each.name for work in plan.groundwork.embeddings for each in work.missing} == {
+        image.name
+    }
     assert len(plan.missing_trials) == len(plan.trials)
 
 

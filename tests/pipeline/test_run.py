@@ -14,7 +14,8 @@ from PIL import Image
 from cube_ray.cli import main
 from cube_ray.config import load_study
 from cube_ray.pipeline.report import LIBRARIES
-from cube_ray.store.tables import by_digest, read_labels, read_vectors
+from cube_ray.store.node_cache import mapped_vectors
+from cube_ray.store.tables import by_digest, read_labels
 from cube_ray.vision.clip_weights import load_clip
 from cube_ray.vision.painting import labels_from_png, to_canvas
 from cube_ray.vision.sam.weights import load_sam
@@ -61,11 +62,12 @@ def test_each_decoder_is_trained_once(finished):
 
 def test_stored_segments_and_embeddings_match_the_stock_libraries(finished):
     plan = finished.plan()
-    image, settings = plan.segments.images[37], plan.study.segmentation
+    (segments,) = plan.groundwork.segments
+    image, settings = segments.images[37], plan.study.segmentation
     photograph = Image.open(image.location)
     canvas = to_canvas(np.array(photograph))
     labels = stock_labels(stock_generator(load_sam(settings), settings), canvas)
-    stored = read_labels(by_digest(plan.segments.table.index()), [image.digest])[image.digest]
+    stored = read_labels(by_digest(segments.of.table.index()), [image.digest])[image.digest]
     assert labels.any()
     assert (labels_from_png(stored) == labels).mean() >= 0.999
 
@@ -73,9 +75,9 @@ def test_stored_segments_and_embeddings_match_the_stock_libraries(finished):
         Image.fromarray(plain_painting(canvas, labels)),
         load_clip(*plan.study.encoders),
     )
-    for (_, view), work in plan.embeddings.items():
-        expected = plain_embeddings(model, [plain_view(photograph, painted, view)])
-        found = read_vectors(by_digest(work.table.index()), [image.digest])
+    for work in plan.groundwork.embeddings:
+        expected = plain_embeddings(model, [plain_view(photograph, painted, work.of.source.view)])
+        found = mapped_vectors(work.of.table, [image.digest])
         assert (found * expected).sum() >= 0.998
 
 

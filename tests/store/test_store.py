@@ -11,11 +11,18 @@ from cube_ray import files
 from cube_ray.errors import InputError
 from cube_ray.store.damage import Damaged
 from cube_ray.store.layout import Store
-from cube_ray.store.tables import Row, by_digest, read_vectors, vectors_column
+from cube_ray.store.tables import Row, by_digest, stream_vectors, vectors_column
 
 ARRAYS = {"weights": np.arange(24, dtype=np.float32).reshape(4, 6), "scale": np.array(2.5)}
 VECTORS = np.random.default_rng(0).normal(size=(6, 40)).astype(np.float32)
 ROWS = [Row(f"{number}.jpg", f"digest{number}") for number in range(6)]
+
+
+def read_vectors(shards, digests):
+    found = {
+        p: row for part in stream_vectors(shards, digests) for p, row in zip(*part, strict=True)
+    }
+    return np.stack([found[place] for place in range(len(digests))])
 
 
 @pytest.fixture(params=["folder", "bucket"])

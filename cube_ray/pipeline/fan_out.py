@@ -1,0 +1,160 @@
+"""Ray Tune runs jobs that train decoders, on actors that it reuses."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any
+
+import ray
+from ray import tune
+from ray.tune.experiment import Trial as TuneTrial
+
+from cube_ray.errors import InputError, WorkFailed
+from cube_ray.pipeline.footprint import memory_for
+from cube_ray.pipeline.hardware import Workers, free_gpu_memory, trial_workers, working_nodes
+from cube_ray.pipeline.progress import progress
+from cube_ray.pipeline.teams import run_as_team, team_workers
+from cube_ray.pipeline.trials import Trial
+from cube_ray.store.damage import Damaged
+
+if TYPE_CHECKING:
+    from cube_ray.pipeline.trial_data import TrialData
+
+RETRIES = 2
+SECONDS_BETWEEN_REPORTS = 1  # on a GPU, a report takes longer than an epoch
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    key: str
+    settings: dict[str, str | float]  # what the dashboard lists beside its curves
+    trials: Sequence[Trial]  # whose decoders it holds at once
+    # Called on a worker with its TrialData and `on_epoch`; in a team, with that too.
+    work: Callable[..., None]
+    team_size: int = 1
+
+
+def fan_out(title: str, jobs: Sequence[Job], log_folder: str) -> dict[str, str]:
+    """Run `jobs`. Returns why each that failed did, by its key."""
+    if not jobs:
+        return {}
+    nodes = working_nodes()
+    gpu_memory = free_gpu_memory() if nodes[0].gpus else 0
+    groups: dict[tuple[Workers, int], list[Job]] = {}
+    # A reused actor still holds the last job's signals, so those that share them go in a row.
+    for job in sorted(jobs, key=lambda job: job.trials[0].decoder.inputs["training recordings"]):
+        if job.team_size > 1:
+            workers = team_workers(nodes, job.team_size, bool(gpu_memory))
+        else:
+            workers = trial_workers(nodes, memory_for(job.trials), gpu_memory)
+        groups.setdefault((workers, job.team_size), []).append(job)
+    failures: dict[str, str] = {}
+    with progress(title, len(jobs)) as advance:
+        for (workers, _), alike in groups.items():
+            failures |= _tune(alike, workers, log_folder, advance)
+    return failures
+
+
+def _tune(
+    jobs: Sequence[Job], workers: Workers, log_folder: str, advance: Callable[[int], None]
+) -> dict[str, str]:
+    # By reference, so that an actor unpacks them once and not for each job.
+    arguments = {"jobs": [ray.put(jobs)], "workers": workers, "log_folder": log_folder}
+    # A team asks for its own resources. The trial only waits for it.
+    needs: dict[str, float] = (
+        {"memory": 1 << 20} if jobs[0].team_size > 1 else {"CPU": workers.cpus, "GPU": workers.gpus}
+    )
+    results = tune.Tuner(
+        tune.with_resources(
+            tune.with_parameters(_run_job, **arguments), tune.PlacementGroupFactory([needs])
+        ),
+        param_space={"number": tune.grid_search(list(range(len(jobs))))},
+        tune_config=tune.TuneConfig(
+            reuse_actors=True,
+            max_concurrent_trials=workers.count,
+            trial_name_creator=lambda each: jobs[each.config["number"]].name,
+            trial_dirname_creator=lambda each: str(each.config["number"]),
+        ),
+        run_config=tune.RunConfig(
+            storage_path=log_folder,
+            failure_config=tune.FailureConfig(max_failures=RETRIES),
+            callbacks=[_Counter(advance)],
+            verbose=0,
+        ),
+    ).fit()
+    failures = {}
+    for result in map(results.__getitem__, range(len(results))):
+        metrics = result.metrics or {}
+        if metrics.get("damage"):
+            raise Damaged(metrics["failure"])
+        if reason := _reason(result.error) if result.error else metrics.get("failure"):
+            failures[jobs[int(os.path.basename(result.path))].key] = reason
+    return failures
+
+
+def _reason(error: BaseException) -> str:
+    cause = getattr(error, "cause", error)
+    return f"{type(cause).__name__}: {cause}".splitlines()[0]
+
+
+def _run_job(
+    config: dict[str, Any], jobs: list[ray.ObjectRef], workers: Workers, log_folder: str
+) -> None:
+    job, curve = _unpack(jobs[0])[config["number"]], _Curve()
+    try:
+        if job.team_size > 1:
+            run_as_team(job.work, job.team_size, workers, log_folder, curve.add)
+        else:
+            from cube_ray.devices import claim_threads  # the driver never imports torch
+
+            claim_threads(workers.cpus)
+            job.work(_trial_data(), curve.add)
+    except (WorkFailed, InputError) as error:  # it would recur, so Tune need not retry
+        curve.report(failure=str(error), damage=isinstance(error, Damaged))
+    else:
+        curve.report()
+
+
+@lru_cache(maxsize=1)
+def _unpack(jobs: ray.ObjectRef) -> Sequence[Job]:
+    return ray.get(jobs)
+
+
+@cache
+def _trial_data() -> "TrialData":
+    from cube_ray.pipeline.trial_data import TrialData
+
+    return TrialData()
+
+
+class _Curve:
+    """Sends a job's epochs to the driver, several at a time."""
+
+    def __init__(self) -> None:
+        self._points: list[tuple[int, dict[str, float]]] = []
+        self._reported = time.monotonic()
+
+    def add(self, epoch: int, values: dict[str, float]) -> None:
+        self._points.append((epoch, values))
+        if time.monotonic() - self._reported > SECONDS_BETWEEN_REPORTS:
+            self.report()
+
+    def report(self, **outcome: Any) -> None:
+        tune.report({"curve": self._points, **outcome})
+        self._points, self._reported = [], time.monotonic()
+
+
+class _Counter(tune.Callback):
+    def __init__(self, advance: Callable[[int], None]) -> None:
+        self._advance = advance
+
+    def on_trial_complete(
+        self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, **info: Any
+    ) -> None:
+        self._advance(1)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}  # Tune pickles its callbacks into its log folder
