@@ -2,22 +2,24 @@
 
 import tempfile
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import cyclopts
 import torch
 
-from benchmarks.decoding import compare_decoding, simulate_study
+from benchmarks.decoding import RECIPES, compare_decoding
 from benchmarks.embedding import compare_embedding
 from benchmarks.measuring import CORES, DEVICE, IMAGE_WORKERS, ON_GPU
 from benchmarks.photographs import choose_photographs
+from benchmarks.planted import simulate_study
 from benchmarks.segmenting import compare_segmenting
 from cube_ray.cli.options import Overrides
 from cube_ray.config import Segmentation, build_settings
 from cube_ray.devices import choose_dtype, describe
 
-Stage = Literal["sam", "encoder", "decoder", "ablation"]
-VARIANTS = {"decoder": ["image"], "ablation": ["image", "grey", "colour"]}
+Stage = Literal[
+    "sam", "encoder", "decoder", "ablation", "ridge", "middle-layer", "blur-mix", "patch-grid"
+]
 
 
 def benchmark(
@@ -46,7 +48,7 @@ def benchmark(
     ray
         Also time the commands that users call.
     """
-    stages = stages or ("sam", "encoder", "decoder", "ablation")
+    stages = stages or get_args(Stage)
     made_on = describe(DEVICE, choose_dtype("auto", DEVICE))
     print(f"{made_on['device']}, {CORES} cores, torch {torch.__version__}", end="; ")
     print(f"`auto` is {made_on['precision']}")
@@ -63,10 +65,10 @@ def benchmark(
                 print(
                     compare_embedding(name, images, folder / name, random_weights, ray), flush=True
                 )
-        if grids := [VARIANTS[stage] for stage in stages if stage in VARIANTS]:
+        if recipes := [stage for stage in stages if stage in RECIPES]:
             study = simulate_study(folder / "decoding")
-            for variants in grids:
-                print(compare_decoding(study, variants, epochs, seeds, ray), flush=True)
+            for recipe in recipes:
+                print(compare_decoding(study, recipe, epochs, seeds, ray), flush=True)
 
 
 if __name__ == "__main__":

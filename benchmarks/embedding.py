@@ -15,13 +15,15 @@ from torch.utils.data import DataLoader
 
 from benchmarks.comparison import Comparison
 from benchmarks.measuring import CORES, DEVICE, IMAGE_WORKERS, ON_GPU, command, side_by_side
-from benchmarks.studies import Scratch, write_recordings
+from benchmarks.studies import NOWHERE, Scratch, write_recordings
 from cube_ray.config import Encoder, load_study
 from cube_ray.config.vision import PAPER_ENCODERS
-from cube_ray.pipeline.inventory import Image, Request
+from cube_ray.pipeline.inventory import Image
 from cube_ray.pipeline.plan import Plan, make_plan
+from cube_ray.pipeline.sources import Request
 from cube_ray.pipeline.writers import write_embeddings
-from cube_ray.store.tables import by_digest, read_vectors
+from cube_ray.store.node_cache import drop_vectors, mapped_vectors
+from cube_ray.store.tables import by_digest
 from cube_ray.vision.clip_weights import load_clip
 from cube_ray.vision.encoders import ImageEncoder
 from cube_ray.vision.painting import CANVAS, paint, to_canvas, to_png
@@ -46,7 +48,7 @@ def compare_embedding(
         painted = paint(to_canvas(image.read()), TILES, "mean")
         (folder / f"{image.digest}.png").write_bytes(to_png(painted))
 
-    views = [view for _, view in plan.embeddings]
+    views = [work.of.source.view for work in plan.groundwork.embeddings]
     shares = [images[n::IMAGE_WORKERS] for n in range(IMAGE_WORKERS)]
     baseline = side_by_side([partial(_stock, encoder, views, share, folder) for share in shares])
     direct = side_by_side([partial(_ours, config, share) for share in shares])
@@ -57,8 +59,9 @@ def compare_embedding(
         whole = command("run", str(config))
 
     digests = [image.digest for share in shares for image in share]
-    tables = (work.table for work in plan.embeddings.values())
-    found = np.stack([read_vectors(by_digest(table.index()), digests) for table in tables], 1)
+    tables = (work.of.table for work in plan.groundwork.embeddings)
+    found = np.stack([mapped_vectors(table, digests) for table in tables], 1)
+    drop_vectors()
     cosine = (found * np.concatenate(baseline.results).reshape(found.shape)).sum(-1).min()
     stage = f"{name}{', random weights' if random_weights else ''}, {len(views)} views"
     words = f"lowest cosine {cosine:.5f}"
@@ -77,10 +80,9 @@ def _choose_weights(name: str, folder: Path, random_weights: bool) -> Encoder:
 
 def _plan_with_segments(config: Path) -> Plan:
     plan = make_plan(load_study(config))
-    assert plan.segments
-    rows = [image.row for image in plan.segments.images]
-    made_on = {"device": "none", "precision": "none"}
-    plan.segments.table.write(rows, {"labels": pa.array([to_png(TILES)] * len(rows))}, made_on)
+    (segments,) = plan.groundwork.segments
+    rows = [image.row for image in segments.images]
+    segments.of.table.write(rows, {"labels": pa.array([to_png(TILES)] * len(rows))}, NOWHERE)
     return plan
 
 
@@ -107,11 +109,11 @@ def _stock(
 
 def _ours(config: Path, images: Sequence[Image]) -> Callable[[], None]:
     plan = make_plan(load_study(config))
-    assert plan.segments
-    (encoder,), shards = plan.study.encoders, by_digest(plan.segments.table.index())
+    (encoder,), (segments,) = plan.study.encoders, plan.groundwork.segments
+    shards = by_digest(segments.of.table.index())
     model = ImageEncoder.load(encoder)
     if ON_GPU:
         model([np.zeros((model.size, model.size, 3), np.uint8)])
-    tables = {source: work.table for source, work in plan.embeddings.items()}
+    tables = {work.of.source: work.of.table for work in plan.groundwork.embeddings}
     requests = [Request(image, tuple(tables), shards[image.digest]) for image in images]
-    return partial(write_embeddings, {encoder.name: model}, tables, "mean", requests)
+    return partial(write_embeddings, {encoder: model}, tables, "mean", requests)

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
+NOWHERE = {"device": "none", "precision": "none"}  # where made-up results were computed
+
 
 @dataclass(frozen=True)
 class Scratch:
