@@ -24,7 +24,11 @@ def f_matrix(answers: np.ndarray, labels: np.ndarray) -> np.ndarray:
     predictions are permuted across images.
     """
     shared = answers.astype(np.float64) @ labels.T.astype(np.float64)
-    return 2 * shared / np.maximum(answers.sum(axis=1)[:, None] + labels.sum(axis=1), 1)
+    return _f(shared, answers.sum(axis=1, dtype=np.float64)[:, None] + labels.sum(axis=1))
+
+
+def _f(shared: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    return 2 * shared / np.maximum(sizes, 1)
 
 
 def f_as_published(probabilities: np.ndarray, shares: np.ndarray) -> float:
@@ -32,18 +36,19 @@ def f_as_published(probabilities: np.ndarray, shares: np.ndarray) -> float:
     totals = probabilities.sum(axis=1, keepdims=True, dtype=np.float64)
     rescaled = probabilities / np.where(totals > 0, totals, 1) * shares.sum(axis=1, keepdims=True)
     answers, labels = chosen(rescaled, PUBLISHED_THRESHOLD), chosen(shares, PUBLISHED_THRESHOLD)
-    return float(np.diagonal(f_matrix(answers, labels)).mean())
+    return float(
+        _f((answers & labels).sum(axis=1), answers.sum(axis=1) + labels.sum(axis=1)).mean()
+    )
 
 
 def mean_auc(probabilities: np.ndarray, labels: np.ndarray) -> float:
     """Area under the ROC curve, averaged over the colours that some images have and some lack."""
     areas = []
-    for scores, present in zip(probabilities.T, labels.T, strict=True):
-        if present.any() and not present.all():
-            absent = np.sort(scores[~present])
-            beaten = absent.searchsorted(scores[present], "left")
-            beaten_or_tied = absent.searchsorted(scores[present], "right")
-            areas.append((beaten + beaten_or_tied).mean() / (2 * len(absent)))
+    for scores, is_present in zip(probabilities.T, labels.T, strict=True):
+        present, absent = scores[is_present], np.sort(scores[~is_present])
+        if len(present) and len(absent):
+            beaten = absent.searchsorted(present, "left") + absent.searchsorted(present, "right")
+            areas.append(beaten.sum() / len(present) / (2 * len(absent)))  # a tie counts as half
     return float(np.mean(areas)) if areas else np.nan
 
 

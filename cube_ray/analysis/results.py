@@ -96,7 +96,7 @@ class Evidence:
 
     @cached_property
     def participants(self) -> list[str]:
-        return sorted(set(self.results["participant"]))
+        return sorted(self.results["participant"].unique())
 
     @cached_property
     def unlabelled_participants(self) -> list[str]:
@@ -105,13 +105,13 @@ class Evidence:
         most = known.groupby("participant")["labelled_images"].max()
         return list(most.index[most == 0])
 
-    @property
+    @cached_property
     def labelled_participants(self) -> list[str]:
         return [who for who in self.participants if who not in self.unlabelled_participants]
 
-    @property
+    @cached_property
     def protocols(self) -> list[str]:
-        present = set(self.results["protocol"])
+        present = set(self.results["protocol"].unique())
         return [name for name in ("intra", "inter") if name in present]
 
     def scores(self, **condition: Any) -> pd.DataFrame:

@@ -14,16 +14,14 @@ def ranks(similarity: np.ndarray) -> np.ndarray:
     return similarity.shape[1] - behind.sum(axis=1)
 
 
-def within_top(similarity: np.ndarray, k: int) -> np.ndarray:
-    """[recordings, gallery]: whether recording i would be a top-k hit, had it been of image j.
+def within_top(similarity: np.ndarray, *ks: int) -> list[np.ndarray]:
+    """For each k, whether recording i would be a top-k hit, had it been of image j.
 
     The diagonal's mean is the accuracy. The mean of the whole is its expectation when the
     predictions are permuted across images.
     """
-    if similarity.shape[1] <= k:
-        return np.ones(similarity.shape, dtype=bool)
-    best_loser = np.sort(similarity, axis=1)[:, -k - 1]
-    return similarity > best_loser[:, None]
+    ordered, gallery = np.sort(similarity, axis=1), similarity.shape[1]
+    return [similarity > (ordered[:, [-k - 1]] if k < gallery else -np.inf) for k in ks]
 
 
 def best_matches(similarity: np.ndarray, k: int) -> np.ndarray:

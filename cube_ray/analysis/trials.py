@@ -1,7 +1,9 @@
 """Reduces each prediction, as it arrives, to its scores and the little that the report needs."""
 
+import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 
@@ -33,72 +35,95 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class _Labels:
-    """The human labels of one gallery, and what guessing scores on them."""
+class _ColourResult:
+    probabilities: np.ndarray
+    scores: dict[str, float] = field(default_factory=dict)
+    image_f: np.ndarray | None = None
+    shuffled: dict[str, np.ndarray] = field(default_factory=dict)
 
-    present: np.ndarray  # whether each image has a label
-    shares: np.ndarray  # of those that have
-    baselines: dict[str, float]
+
+class _Gallery:
+    """The human labels of one set of test images, and what answers score on them."""
+
+    def __init__(
+        self, images: tuple[str, ...], facts: DatasetFacts, guesses: dict[str, Guess]
+    ) -> None:
+        known = [facts.test_colours[image] for image in images if image in facts.test_colours]
+        self.is_labelled = np.array([image in facts.test_colours for image in images], dtype=bool)
+        self.shares = np.array(known, dtype=np.float64).reshape(-1, len(COLOURS))
+        self.labels = colour_scores.chosen(self.shares)
+        self.baselines = {
+            name: guess.expected_f(self.labels) for name, guess in guesses.items() if known
+        }
+        self._results: dict[tuple[bytes, bool], _ColourResult] = {}
+
+    def judge(self, probabilities: np.ndarray, needs_null: bool) -> _ColourResult:
+        """One colour decoder is part of many pairs, but is scored and kept only once."""
+        key = hashlib.sha256(probabilities.tobytes()).digest(), needs_null
+        if key not in self._results:
+            self._results[key] = self._judge(probabilities.copy(), needs_null)
+        return self._results[key]
+
+    def _judge(self, probabilities: np.ndarray, needs_null: bool) -> _ColourResult:
+        if not len(self.shares):
+            return _ColourResult(probabilities)
+        decoded = probabilities[self.is_labelled]
+        pairings = colour_scores.f_matrix(colour_scores.chosen(decoded), self.labels)
+        scores = (
+            _with_chance("colour_f", pairings)
+            | {f"colour_f_{name}": f for name, f in self.baselines.items()}
+            | {"colour_f_as_published": colour_scores.f_as_published(decoded, self.shares)}
+            | {"colour_auc": colour_scores.mean_auc(decoded, self.labels)}
+        )
+        shuffled = {"colour_f": shuffled_scores(pairings)} if needs_null else {}
+        return _ColourResult(probabilities, scores, np.diagonal(pairings).copy(), shuffled)
 
 
 def score_predictions(
     predictions: Iterable[Prediction], facts: Mapping[str, DatasetFacts], first_arm: Labels
 ) -> list[Trial]:
     guesses = {name: colour_scores.guesses(each.train_colours) for name, each in facts.items()}
-    galleries: dict[tuple[str, tuple[str, ...]], _Labels] = {}
+
+    @cache
+    def gallery(dataset: str, images: tuple[str, ...]) -> _Gallery:
+        return _Gallery(images, facts[dataset], guesses[dataset])
+
     trials = []
     for prediction in predictions:
         condition = prediction.condition
-        dataset, images = condition.dataset, prediction.images
-        if (dataset, images) not in galleries:
-            galleries[dataset, images] = _look_up(images, facts[dataset], guesses[dataset])
         # Only the first arm's time course is tested, and null distributions are costly.
         needs_null = (condition.experiment, condition.arm) == ("time", first_arm)
-        trials.append(_score(prediction, galleries[dataset, images], needs_null))
+        trials.append(_score(prediction, gallery(condition.dataset, prediction.images), needs_null))
     return trials
 
 
-def _look_up(images: tuple[str, ...], facts: DatasetFacts, guesses: dict[str, Guess]) -> _Labels:
-    present = np.array([image in facts.test_colours for image in images], dtype=bool)
-    known = [facts.test_colours[image] for image in images if image in facts.test_colours]
-    shares = np.array(known, dtype=np.float64).reshape(-1, len(COLOURS))
-    labels = colour_scores.chosen(shares)
-    baselines = {name: guess.expected_f(labels) for name, guess in guesses.items() if known}
-    return _Labels(present, shares, baselines)
-
-
-def _score(prediction: Prediction, labels: _Labels, needs_null: bool) -> Trial:
+def _score(prediction: Prediction, gallery: _Gallery, needs_null: bool) -> Trial:
     trial = Trial(
         prediction.condition,
         prediction.images,
-        len(labels.shares),
-        labels.baselines,
+        len(gallery.shares),
+        gallery.baselines,
         _why_missing(prediction),
     )
     if trial.missing is not None:
         return trial
-    pairings: dict[str, np.ndarray] = {}  # by score: every prediction against every image
     if prediction.similarity is not None:
         trial.ranks = retrieval.ranks(prediction.similarity)
         trial.retrieved = retrieval.best_matches(prediction.similarity, RETRIEVALS_KEPT)
-        pairings |= {f"top{k}": retrieval.within_top(prediction.similarity, k) for k in (1, 5)}
+        top1, top5 = retrieval.within_top(prediction.similarity, 1, 5)
+        trial.scores |= _with_chance("top1", top1) | _with_chance("top5", top5)
+        trial.shuffled |= {"top1": shuffled_scores(top1)} if needs_null else {}
     if prediction.colours is not None:
-        trial.colours = prediction.colours.copy()
-        if trial.labelled_images:
-            decoded, human = trial.colours[labels.present], colour_scores.chosen(labels.shares)
-            pairings["colour_f"] = colour_scores.f_matrix(colour_scores.chosen(decoded), human)
-            trial.image_f = np.diagonal(pairings["colour_f"]).copy()
-            trial.scores |= {f"colour_f_{name}": f for name, f in labels.baselines.items()}
-            trial.scores |= {
-                "colour_f_as_published": colour_scores.f_as_published(decoded, labels.shares),
-                "colour_auc": colour_scores.mean_auc(decoded, human),
-            }
-    for score, matrix in pairings.items():
-        trial.scores[score] = float(np.diagonal(matrix).mean())
-        trial.scores[f"{score}_chance"] = float(matrix.mean())
-        if needs_null and score != "top5":
-            trial.shuffled[score] = shuffled_scores(matrix)
+        result = gallery.judge(prediction.colours, needs_null)
+        trial.colours, trial.image_f = result.probabilities, result.image_f
+        trial.scores |= result.scores
+        trial.shuffled |= result.shuffled
     return trial
+
+
+def _with_chance(score: str, pairings: np.ndarray) -> dict[str, float]:
+    """`pairings` scores every prediction against every image."""
+    return {score: float(np.diagonal(pairings).mean()), f"{score}_chance": float(pairings.mean())}
 
 
 def _why_missing(prediction: Prediction) -> str | None:

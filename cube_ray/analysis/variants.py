@@ -17,7 +17,7 @@ WITHOUT_SEGMENTS = ("image", "image2")
 
 
 def variants_of(evidence: Evidence) -> list[str]:
-    present = set(evidence.results["variant"])
+    present = set(evidence.results["variant"].unique())
     return [variant for variant in VARIANTS if variant in present]
 
 

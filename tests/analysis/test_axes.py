@@ -1,6 +1,8 @@
 """Studies with axes, another recipe, or settings that were chosen on validation."""
 
+import cProfile
 import io
+import pstats
 import shutil
 import subprocess
 from dataclasses import replace
@@ -239,6 +241,17 @@ def test_labels_stay_text(tmp_path):
         command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "all.tex"]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout
+
+
+def test_the_work_grows_no_faster_than_the_arms(figures):
+    def calls(arms):
+        axes = {"training.epochs": list(range(1, arms + 1))}
+        grid = make_grid(2, 4, axes=axes, experiments=["objects"], protocols=["intra"])
+        (profile := cProfile.Profile()).runcall(report_on, *grid)
+        return pstats.Stats(profile).total_calls
+
+    _, few, more, most = map(calls, (2, 10, 50, 90))  # the first run pays for imports
+    assert most - more < 1.1 * (more - few)
 
 
 def choice(participant="sub-01", **settings):

@@ -17,15 +17,15 @@ tied_similarities = st.integers(1, 8).flatmap(
 def test_accuracy_agrees_with_scikit_learn(k):
     similarity = np.random.default_rng(0).normal(size=(200, 200)) + 2 * np.eye(200)
     expected = top_k_accuracy_score(np.arange(200), similarity, k=k)
-    assert np.diagonal(within_top(similarity, k)).mean() == expected
+    assert np.diagonal(within_top(similarity, k)[0]).mean() == expected
     assert (ranks(similarity) <= k).mean() == expected
-    assert within_top(similarity, k).mean() == pytest.approx(k / 200)
+    assert within_top(similarity, k)[0].mean() == pytest.approx(k / 200)
 
 
 def test_a_constant_decoder_scores_chance_or_less():
     one_ranking = np.tile(np.arange(20.0), (20, 1))
-    assert np.diagonal(within_top(one_ranking, 1)).mean() == 1 / 20
-    assert not within_top(np.ones((20, 20)), 5).any()
+    assert np.diagonal(within_top(one_ranking, 1)[0]).mean() == 1 / 20
+    assert not within_top(np.ones((20, 20)), 5)[0].any()
 
 
 def test_nan_counts_against_the_image_that_was_shown():
@@ -43,5 +43,5 @@ def test_ranks_hits_and_matches_tell_one_story_despite_ties(similarity, k):
     ]
     expected = np.array([order.index(own) + 1 for own, order in enumerate(orders)])
     assert ranks(similarity).tolist() == expected.tolist()
-    assert np.diagonal(within_top(similarity, k)).tolist() == (expected <= k).tolist()
+    assert np.diagonal(within_top(similarity, k)[0]).tolist() == (expected <= k).tolist()
     assert best_matches(similarity, k).tolist() == [order[:k] for order in orders]

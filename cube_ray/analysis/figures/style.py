@@ -38,6 +38,7 @@ _STYLE = {
     "axes.titlesize": 9,
     "axes.titleweight": "bold",
     "axes.titlelocation": "left",
+    "axes.titley": 1.0,  # or every drawing measures all tick labels again
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.linewidth": 0.6,
