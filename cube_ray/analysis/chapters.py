@@ -51,9 +51,9 @@ def build_chapter(
                 exhibit,
                 name=f"{exhibit.name}-{dataset}",
                 title=f"{exhibit.title}, {dataset}",
-                caption=wording.sentences(scope, exhibit.caption, remark),
+                caption=wording.sentences(scope, exhibit.scope, exhibit.caption, remark),
                 simulated=facts.simulated,
-                scope=scope,
+                scope=wording.sentences(scope, exhibit.scope),
             )
             for exhibit in section.exhibits
         ]

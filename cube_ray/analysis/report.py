@@ -10,7 +10,7 @@ from rich.text import Text
 from cube_ray.analysis import per_image, wording
 from cube_ray.analysis.chapters import NOT_AVERAGED, build_chapter, count_missing
 from cube_ray.analysis.exhibits import Figure, Table
-from cube_ray.analysis.figures.style import figure_files
+from cube_ray.analysis.figures.files import figure_files
 from cube_ray.analysis.inputs import DatasetFacts, Prediction, Provenance
 from cube_ray.analysis.page import render_page
 from cube_ray.analysis.results import IDENTITY, name_arms, select, tabulate

@@ -1,4 +1,4 @@
-"""The combinations of decoders that retrieve objects, in the order in which they are shown."""
+"""The combinations of decoders that are compared, in the order in which they are shown."""
 
 from collections.abc import Iterable
 
@@ -14,6 +14,7 @@ VARIANTS = {
     "joined": "one decoder for photograph and segments",
 }
 WITHOUT_SEGMENTS = ("image", "image2")
+LOSSES = {"colour": "with contrastive loss", "no_contrastive": "without contrastive loss"}
 
 
 def variants_of(evidence: Evidence) -> list[str]:

@@ -78,6 +78,10 @@ def label_column(heading: str, key: str) -> Column:
     return Column(heading, text, numeric=False)
 
 
+def label_columns(*keys: str) -> list[Column]:
+    return [label_column(key.capitalize(), key) for key in keys]
+
+
 def number_column(heading: str, key: str, style: Format, group: str = "") -> Column:
     return Column(heading, lambda row: style(row[key]), group)
 

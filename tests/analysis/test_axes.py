@@ -158,6 +158,7 @@ def test_numbers_are_a_line_in_their_order_with_other_axes_at_their_first(figure
     expected = np.array([top1(report, layer, "image") for layer in (1, 2, 3, 4)])
     assert np.transpose(people) == pytest.approx(expected)
     assert mean == pytest.approx(expected.mean(axis=1))
+    assert "first value: training.epochs = 9." in figures["objects_by_target.layer-toy"].scope
     assert chance == pytest.approx(1 / 30)
     assert [label.get_text() for label in intra.get_xticklabels()] == list("1234")
 

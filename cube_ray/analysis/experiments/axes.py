@@ -120,12 +120,12 @@ class _Comparison:
             title=f"{self.measure.subject} by {axis}",
             caption=wording.sentences(
                 f"{self.measure.in_words}, at each arm's headline encoders.",
-                self._held(axis),
                 comparisons.GROUP_MEANS,
                 "Thin lines or small dots are participants.",
                 OWN_CHANCE,
                 self._context(),
             ),
+            scope=self._held(axis),
             height=height_for(list(values.values()), len(self.evidence.protocols)),
             draw=partial(
                 draw_axis,
@@ -195,7 +195,7 @@ class _Comparison:
                 f"{self.measure.subject}: each value against its axis's first",
                 wording.sentences("A variant is tested where both arms have it.", held),
                 comparisons.corrected(tests),
-                _label_columns("protocol", "variant", "axis", "value", "against"),
+                wording.label_columns("protocol", "variant", "axis", "value", "against"),
             )
         ]
 
@@ -215,7 +215,7 @@ class _Comparison:
                 "Whether colour segments help in each arm",
                 "",
                 self._named(comparisons.corrected(tests)),
-                [*self._arm_columns(), *_label_columns("variant", "against")],
+                [*self._arm_columns(), *wording.label_columns("variant", "against")],
             )
         ]
 
@@ -262,10 +262,6 @@ class _Comparison:
 
     def _arm_columns(self) -> list[Column]:
         return [label_column("Protocol", "protocol"), *(label_column(a, a) for a in self.axes)]
-
-
-def _label_columns(*keys: str) -> list[Column]:
-    return [label_column(key.capitalize(), key) for key in keys]
 
 
 def _overview(arms: Sequence[Arm]) -> Finding:

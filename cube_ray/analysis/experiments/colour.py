@@ -11,9 +11,9 @@ from cube_ray.analysis.baselines import Baseline
 from cube_ray.analysis.exhibits import Figure, Finding, Section, Table
 from cube_ray.analysis.figures.colour import draw_colour
 from cube_ray.analysis.results import Evidence, select
+from cube_ray.analysis.variants import LOSSES
 from cube_ray.analysis.wording import interval_column, label_column, number_column, score
 
-LOSSES = {"colour": "with contrastive loss", "no_contrastive": "without contrastive loss"}
 AGAINST = {
     "chance": "its own permuted predictions",
     "fixed": "the best fixed answer",
@@ -53,9 +53,7 @@ def colour_section(evidence: Evidence) -> Section:
             context,
         ),
         height=1.3 + 2.0 * len(evidence.protocols),
-        draw=partial(
-            draw_colour, participants.data, summary.data, {v: LOSSES[v] for v in variants}, levels
-        ),
+        draw=partial(draw_colour, participants.data, summary.data, variants, levels),
     )
     findings = [
         _finding(protocol, variants[0], summary.data, tests.data) for protocol in evidence.protocols
@@ -127,9 +125,7 @@ def _tests(scores: Scores, context: str) -> Table:
         ),
         data=data,
         columns=[
-            label_column("Protocol", "protocol"),
-            label_column("Variant", "variant"),
-            label_column("Against", "against"),
+            *wording.label_columns("protocol", "variant", "against"),
             *comparisons.group_columns(wording.score_change),
         ],
     )

@@ -143,9 +143,7 @@ def _tests(evidence: Evidence, scores: Scores) -> Table:
         ),
         data=comparisons.corrected(tests),
         columns=[
-            label_column("Protocol", "protocol"),
-            label_column("Variant", "variant"),
-            label_column("Against", "against"),
+            *wording.label_columns("protocol", "variant", "against"),
             *comparisons.group_columns(wording.points),
         ],
     )

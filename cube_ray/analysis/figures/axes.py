@@ -22,13 +22,7 @@ LONGEST_LABEL = 28  # characters; tables give labels in full
 MOST_NAMES = 40
 ROOM = 100  # characters across the figure
 MARKERS = dict(zip(VARIANT_ORDER, "sDvo^P", strict=True))  # so that colour is not the only cue
-SERIES = {
-    "top1": style.VARIANTS,
-    "colour_f": {
-        "colour": ("with contrastive loss", style.ORANGE),
-        "no_contrastive": ("without contrastive loss", style.SKY),
-    },
-}
+SERIES = {"top1": style.VARIANTS, "colour_f": style.LOSSES}
 
 
 def height_for(labels: Sequence[str], protocols: int) -> float:

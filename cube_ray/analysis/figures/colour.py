@@ -1,6 +1,6 @@
 """Each participant's colour F-score, against the baselines."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -14,13 +14,11 @@ from cube_ray.analysis.figures import style
 from cube_ray.analysis.results import select
 from cube_ray.analysis.statistics import ALPHA
 
-FILLS = {"colour": style.ORANGE, "no_contrastive": style.SKY}
-
 
 def draw_colour(
     participants: pd.DataFrame,
     means: pd.DataFrame,
-    variants: Mapping[str, str],
+    variants: Sequence[str],
     levels: Sequence[Baseline],
     canvas: Canvas,
 ) -> None:
@@ -30,9 +28,10 @@ def draw_colour(
         rows = select(participants, protocol=protocol)
         places, width = style.side_by_side(len(rows) + 1, len(variants))
         for variant, centres in zip(variants, places, strict=True):
+            _, fill = style.LOSSES[variant]
             mean = select(means, protocol=protocol, variant=variant)
-            style.draw_bars(axes, centres[:-1], width, rows, variant, FILLS[variant])
-            style.draw_bars(axes, centres[-1:], width, mean, "colour_f", FILLS[variant])
+            style.draw_bars(axes, centres[:-1], width, rows, variant, fill)
+            style.draw_bars(axes, centres[-1:], width, mean, "colour_f", fill)
             chance = [*rows[f"{variant}_chance"], *mean["colour_f_chance"]]
             axes.hlines(chance, centres - width * 0.46, centres + width * 0.46, style.BLUE, lw=1.5)
         if "p_holm" in rows:
@@ -42,7 +41,7 @@ def draw_colour(
         style.name_groups(axes, [*rows["participant"], "Mean"])
         axes.set(title=style.PROTOCOLS[protocol], ylabel="Colour F-score")
     panels[0].set_ylim(0, panels[0].get_ylim()[1] * 1.08)
-    key = [Patch(label=label, color=FILLS[variant]) for variant, label in variants.items()]
+    key = [Patch(label=style.LOSSES[each][0], color=style.LOSSES[each][1]) for each in variants]
     chance_key = Line2D([], [], color=style.BLUE, lw=1.5, label="own chance")
     canvas.legend(handles=[*key, chance_key, *lines], loc="outside lower center", ncols=3)
 
