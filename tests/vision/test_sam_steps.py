@@ -21,7 +21,7 @@ from cube_ray.vision.sam.mask_decoder import (
     second_layer,
     tabulate,
 )
-from cube_ray.vision.sam.stream import centre
+from cube_ray.vision.sam.stream import REAL_CELLS, centre
 from cube_ray.vision.sam.upscaling import as_pictures, plan_upscaler, upscale
 from cube_ray.vision.sam.weights import load_sam, resize_input
 
@@ -61,7 +61,8 @@ def stock(sam, photographs):
 
 
 def in_full(stream, base, bias):
-    return stream.scale.mT * base.T + stream.weights.mT @ stream.basis + bias
+    scale, weights = stream.scale[:, REAL_CELLS, None], stream.weights[..., REAL_CELLS]
+    return scale * (base.T + weights.permute(1, 2, 0) @ stream.basis) + bias
 
 
 def test_image_encoder(sam, stock):
@@ -91,12 +92,14 @@ def test_both_layers_hold_the_stock_stream_in_low_rank(sam, stock):
     base = first.norm4.weight[:, None] * centre(stock["embedding"].flatten(1) + added.T, 0)
 
     tokens, stream, values = first_layer(first, tables, prompts)
-    assert stream.weights.shape[1] == 56
+    assert len(stream.weights) == 56
     assert_close((tokens, in_full(stream, base, first.norm4.bias)), stock["layer1"], **TOLERANCE)
 
     tokens, stream = second_layer(second, tables, prompts, tokens, stream, values)
     assert_close(
-        (tokens, in_full(stream, tables.base, tables.bias.T)), stock["layer2"], **TOLERANCE
+        (tokens, in_full(stream, tables.base[:, REAL_CELLS], tables.bias.T)),
+        stock["layer2"],
+        **TOLERANCE,
     )
 
 

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from cube_ray.vision.sam.stream import (
     HEADS,
+    SPARE_CELLS,
     Normaliser,
     Projection,
     Stream,
@@ -17,8 +18,10 @@ from cube_ray.vision.sam.stream import (
     by_head,
     centre,
     normalise,
+    over_cells,
     plan_normaliser,
     pool,
+    pool_table,
     project,
     project_keys,
     scores,
@@ -53,10 +56,9 @@ class Decoded(NamedTuple):
     stream: Stream
 
     def select(self, prompts: Tensor) -> "Decoded":
-        iou, readouts, *stream = (
-            part.index_select(0, prompts) for part in (self.iou, self.readouts, *self.stream)
-        )
-        return Decoded(iou, readouts, Stream(*stream))
+        scale, weights, basis = self.stream
+        stream = Stream(scale[prompts], weights.index_select(1, prompts), basis[prompts])
+        return Decoded(self.iou[prompts], self.readouts[prompts], stream)
 
 
 def point_tokens(sam: Sam, points: Tensor) -> Tensor:
@@ -74,9 +76,9 @@ def tabulate(sam: Sam, embedding: Tensor, dtype: torch.dtype) -> ImageTables:
     read1, write1 = first.cross_attn_token_to_image, first.cross_attn_image_to_token
     read2, write2 = second.cross_attn_token_to_image, second.cross_attn_image_to_token
     read3 = transformer.final_attn_token_to_image
-    positions = sam.prompt_encoder.get_dense_pe()[0].flatten(1)
+    positions = _as_cells(sam.prompt_encoder.get_dense_pe()[0])
 
-    image = embedding.flatten(1) + sam.prompt_encoder.no_mask_embed.weight.T
+    image = _as_cells(embedding) + sam.prompt_encoder.no_mask_embed.weight.T
     base0, nothing = image + write1.out_proj.bias[:, None], torch.zeros_like(write1.out_proj.bias)
     base1, bias1 = first.norm4.weight[:, None] * centre(base0, 0), first.norm4.bias[:, None]
     base2, bias2 = second.norm4.weight[:, None] * centre(base1, 0), second.norm4.bias[:, None]
@@ -124,15 +126,12 @@ def first_layer(
 ) -> tuple[Tensor, Stream, Tensor]:
     read, write = layer.cross_attn_token_to_image, layer.cross_attn_image_to_token
     tokens = layer.norm1(layer.self_attn(prompts, prompts, prompts))
-    attention = _over_cells(
-        against_table(_probes(read.q_proj, tokens + prompts), tables.first_keys)
-    )
-    pooled = attention.transpose(0, 1).flatten(1, 2) @ tables.first_values.mT
-    tokens = _absorb(layer, tokens, pooled.unflatten(1, (len(prompts), -1)).transpose(0, 1))
+    logits = against_table(_probes(read.q_proj, tokens + prompts), tables.first_keys)
+    tokens = _absorb(layer, tokens, pool_table(over_cells(logits), tables.first_values))
 
     logits = against_table(_keys(write, tokens + prompts), tables.first_queries)
     values = _split_heads(write.v_proj(tokens))
-    stream = append(None, logits.softmax(2), _vectors(write, values), tables.first_norm.constant)
+    stream = append(None, logits.softmax(1), _vectors(write, values), tables.first_norm.constant)
     return tokens, normalise(stream, tables.first_norm, [values]), values
 
 
@@ -146,14 +145,12 @@ def second_layer(
 ) -> tuple[Tensor, Stream]:
     read, write = layer.cross_attn_token_to_image, layer.cross_attn_image_to_token
     tokens = layer.norm1(tokens + layer.self_attn(tokens + prompts, tokens + prompts, tokens))
-    attention = scores(stream, tables.second_keys, _probes(read.q_proj, tokens + prompts)).softmax(
-        3
-    )
-    tokens = _absorb(layer, tokens, pool(stream, tables.second_values, attention))
+    logits = scores(stream, tables.second_keys, _probes(read.q_proj, tokens + prompts))
+    tokens = _absorb(layer, tokens, pool(stream, tables.second_values, over_cells(logits)))
 
     logits = scores(stream, tables.second_queries, _keys(write, tokens + prompts))
     values = _split_heads(write.v_proj(tokens))
-    stream = append(stream, logits.softmax(2), _vectors(write, values), tables.second_norm.constant)
+    stream = append(stream, logits.softmax(1), _vectors(write, values), tables.second_norm.constant)
     return tokens, normalise(stream, tables.second_norm, [first_values, values])
 
 
@@ -165,13 +162,14 @@ def final_attention(
     tokens, prompts = (
         torch.cat([t[:, IOU_TOKEN], t[:, MASK_TOKENS]], 1) for t in (tokens, prompts)
     )
-    attention = scores(stream, tables.final_keys, _probes(read.q_proj, tokens + prompts)).softmax(3)
-    pooled = pool(stream, tables.final_values, attention)
+    logits = scores(stream, tables.final_keys, _probes(read.q_proj, tokens + prompts))
+    pooled = pool(stream, tables.final_values, over_cells(logits))
     return decoder.transformer.norm_final_attn(tokens + read.out_proj(_join_heads(pooled)))
 
 
-def _over_cells(logits: Tensor) -> Tensor:
-    return logits.transpose(0, 1).softmax(3).transpose(0, 1)  # as they lie in memory: no copy
+def _as_cells(grid: Tensor) -> Tensor:
+    cells = grid.flatten(1)
+    return torch.cat([cells, cells[:, :SPARE_CELLS]], 1)
 
 
 def _absorb(layer: TwoWayAttentionBlock, tokens: Tensor, pooled: Tensor) -> Tensor:
@@ -193,7 +191,8 @@ def _keys(attention: Attention, tokens: Tensor) -> Tensor:
 
 def _vectors(attention: Attention, values: Tensor) -> Tensor:
     """What each head of each token would add to a cell that attended to it alone: [P, H, T, C]."""
-    return torch.einsum("phtd,hdc->phtc", values, by_head(attention.out_proj.weight.T))
+    rows = values.transpose(0, 1).flatten(1, 2) @ by_head(attention.out_proj.weight.T)
+    return rows.unflatten(1, (len(values), -1)).transpose(0, 1)
 
 
 def _split_heads(x: Tensor) -> Tensor:

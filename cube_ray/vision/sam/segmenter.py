@@ -33,7 +33,7 @@ class BatchSizes(NamedTuple):
 def batch_sizes(device: torch.device, cells: int) -> BatchSizes:
     """What fits a processor's cache, or a GPU's free memory."""
     if device.type != "cuda":
-        return BatchSizes(decode=8 * 4096 // max(cells, 1024), upscale=4096 // cells, measure=2)
+        return BatchSizes(decode=min(32, 16 * 4096 // cells), upscale=4096 // cells, measure=2)
     fitting = torch.cuda.mem_get_info(device)[0] // (6000 * max(cells, 1024))  # bytes a cell
     # A power of two and a ceiling, so that one kind of card always rounds in the same way.
     prompts = min(1024, 1 << max(2, fitting.bit_length() - 1))

@@ -3,13 +3,15 @@
 Stock SAM gives every prompt its own copy of the embedding, 256 channels x N cells. A prompt only
 ever adds a few vectors to it, and LayerNorm only rescales a cell, so the copy always has the form
 
-    X[prompt, :, cell] = scale[prompt, cell] * base[:, cell]
-                         + weights[prompt, :, cell] @ basis[prompt] + bias
+    X[prompt, :, cell] = scale[prompt, cell]
+                         * (base[:, cell] + weights[:, prompt, cell] @ basis[prompt]) + bias
 
 and is never built. `base` and `bias` are the same for all prompts, so they enter only through
 tables that are computed once an image.
 
 Shapes: P prompts, H heads, T tokens, D channels a head, C channels, N cells, R the rank.
+Large tensors lie as [H, T, P, N], in which both a head and a prompt are a matrix. Products for
+either then add into one buffer, with no copy between them.
 """
 
 from typing import NamedTuple
@@ -18,13 +20,17 @@ import torch
 from torch import Tensor, nn
 
 HEADS = 8
+# N includes some cells that nothing attends to. Without them, rows lie a power of two apart in
+# memory, and evict each other from the cache.
+SPARE_CELLS = 16
+REAL_CELLS = slice(-SPARE_CELLS)
 
 
 class Stream(NamedTuple):
     """A batch of prompts' own part of X."""
 
-    scale: Tensor  # [P, 1, N]
-    weights: Tensor  # [P, R, N]
+    scale: Tensor  # [P, N]
+    weights: Tensor  # [R, P, N]
     basis: Tensor  # [P, R, C]
 
 
@@ -59,28 +65,47 @@ def by_head(rows: Tensor) -> Tensor:
     return rows.unflatten(0, (HEADS, -1))
 
 
+def by_prompt(x: Tensor) -> Tensor:
+    """[H, T, P, N] or [R, P, N], seen as [P, rows, N]."""
+    return x.flatten(0, -3).transpose(0, 1)
+
+
 def against_table(probes: Tensor, table: Tensor) -> Tensor:
-    """Dot products [P, H, T, N] of probes [P, H, T, D] with a shared table [H, D, N]."""
-    rows = probes.transpose(0, 1).flatten(1, 2).to(table.dtype)  # one product a head, not a prompt
-    return (rows @ table).unflatten(1, (len(probes), -1)).transpose(0, 1)
+    """Dot products [H, T, P, N] of probes [P, H, T, D] with a shared table [H, D, N]."""
+    return (_head_rows(probes, table.dtype) @ table).unflatten(1, (-1, len(probes)))
+
+
+def over_cells(logits: Tensor) -> Tensor:
+    logits[..., -SPARE_CELLS:].fill_(-torch.inf)
+    return logits.softmax(-1)
+
+
+def pool_table(attention: Tensor, table: Tensor) -> Tensor:
+    """Sums [P, H, T, D] of a shared table [H, D, N], weighted by attention [H, T, P, N]."""
+    return (attention.flatten(1, 2) @ table.mT).view(*attention.shape[:3], -1).permute(2, 0, 1, 3)
 
 
 def scores(stream: Stream, projection: Projection, probes: Tensor) -> Tensor:
-    """Dot products [P, H, T, N] of probes [P, H, T, D] with the projection of X."""
+    """Dot products [H, T, P, N] of probes [P, H, T, D] with the projection of X."""
     in_channels = torch.einsum("phtd,hdc->phtc", probes, projection.matrix).flatten(1, 2)
     coupling = (in_channels @ stream.basis.mT).to(stream.weights.dtype)  # [P, H * T, R]
-    total = (coupling @ stream.weights).unflatten(1, (HEADS, -1))
-    total.addcmul_(against_table(probes, projection.of_base), stream.scale[:, None])
-    return total.add_(against_table(probes, projection.of_bias))
+    total = against_table(probes, projection.of_base)
+    by_prompt(total).baddbmm_(coupling, by_prompt(stream.weights))
+    total.mul_(stream.scale)
+    total.flatten(1, 2).baddbmm_(_head_rows(probes, total.dtype), projection.of_bias)
+    return total
 
 
 def pool(stream: Stream, projection: Projection, attention: Tensor) -> Tensor:
-    """Means [P, H, T, D] of the projection of X, weighted by attention [P, H, T, N]."""
-    mixed = (attention.flatten(1, 2) @ stream.weights.mT).float() @ stream.basis  # [P, H * T, C]
+    """Means [P, H, T, D] of the projection of X, weighted by `attention`, which is used up."""
+    scaled = attention.mul_(stream.scale)
+    mixed = (by_prompt(scaled) @ by_prompt(stream.weights).mT).float() @ stream.basis
     own = torch.einsum("phtc,hdc->phtd", mixed.unflatten(1, (HEADS, -1)), projection.matrix)
-    scaled = (attention * stream.scale[:, None]).transpose(0, 1).flatten(1, 2)  # [H, P * T, N]
-    shared = (scaled @ projection.of_base.mT).unflatten(1, (len(attention), -1)).transpose(0, 1)
-    return own + shared + projection.of_bias.mT
+    return own + pool_table(scaled, projection.of_base) + projection.of_bias.mT
+
+
+def _head_rows(probes: Tensor, dtype: torch.dtype) -> Tensor:
+    return probes.permute(1, 2, 0, 3).flatten(1, 2).to(dtype)
 
 
 def centre(x: Tensor, dim: int) -> Tensor:
@@ -107,32 +132,27 @@ def plan_normaliser(
 
 
 def append(stream: Stream | None, attention: Tensor, vectors: Tensor, constant: Tensor) -> Stream:
-    """Add attention [P, H, T, N] times vectors [P, H, T, C], and a constant, to every cell."""
+    """Add attention [H, T, P, N] times vectors [P, H, T, C], and a constant, to every cell."""
     # Each head's attention sums to 1 in every cell, so the constant can ride on the vectors.
-    weights, basis = attention.flatten(1, 2), vectors.flatten(1, 2) + constant / HEADS
+    weights, basis = attention.flatten(0, 1), vectors.flatten(1, 2) + constant / HEADS
     if stream is None:
-        return Stream(torch.ones_like(weights[:, :1]), weights, basis)
-    return Stream(
-        stream.scale, torch.cat([stream.weights, weights], 1), torch.cat([stream.basis, basis], 1)
-    )
+        return Stream(torch.ones_like(weights[0]), weights, basis)
+    weights = torch.cat([stream.weights, weights.mul_(stream.scale.reciprocal())])
+    return Stream(stream.scale, weights, torch.cat([stream.basis, basis], 1))
 
 
 def normalise(stream: Stream, normaliser: Normaliser, values: list[Tensor]) -> Stream:
     """LayerNorm. `values` [P, H, T, D] are those from which each layer made its part of `basis`."""
-    basis = centre(stream.basis, -1)
-    # |X|^2 = scale^2 |base|^2 + weights . (2 scale (basis base) + (basis basis^T) weights)
-    partner = (basis @ basis.mT).to(stream.weights.dtype) @ stream.weights
-    by_layer = partner.unflatten(1, (len(values), HEADS, -1))
+    basis, weights, scale = centre(stream.basis, -1), stream.weights, stream.scale.float()
+    rank = len(weights) // len(values)
+    # |X / scale|^2 = |base|^2 + weights . (2 basis base + (basis basis^T) weights)
+    squares = normaliser.base_with_base + 2 * normaliser.base_with_constant / scale
     for layer, table in enumerate(normaliser.base_with_outputs):
-        by_layer[:, layer].addcmul_(against_table(2 * values[layer], table), stream.scale[:, None])
-    scale = stream.scale.float()
-    squares = partner.mul_(stream.weights).sum(1, keepdim=True) + scale * (
-        scale * normaliser.base_with_base + 2 * normaliser.base_with_constant
-    )
-    factor = (squares / basis.shape[-1] + normaliser.norm.eps).rsqrt()
-    dtype = stream.weights.dtype
-    return Stream(
-        (scale * factor).to(dtype),
-        stream.weights * factor.to(dtype),
-        basis * normaliser.norm.weight,
-    )
+        start, stop = layer * rank, (layer + 1) * rank
+        gram = basis[:, start:stop] @ basis[:, :stop].mT
+        gram[..., :start] *= 2  # for its mirror image, which is not computed
+        partner = against_table(2 * values[layer], table).flatten(0, 1)
+        by_prompt(partner).baddbmm_(gram.to(weights.dtype), by_prompt(weights[:stop]))
+        squares = squares + partner.mul_(weights[start:stop]).sum(0)
+    factor = (scale.square() * squares / basis.shape[-1] + normaliser.norm.eps).rsqrt()
+    return Stream((scale * factor).to(weights.dtype), weights, basis * normaliser.norm.weight)

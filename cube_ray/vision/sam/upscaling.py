@@ -14,7 +14,7 @@ from torch import Tensor
 
 from cube_ray.vision.kernels import linear
 from cube_ray.vision.sam.mask_decoder import Decoded, ImageTables
-from cube_ray.vision.sam.stream import centre
+from cube_ray.vision.sam.stream import REAL_CELLS, by_prompt, centre
 
 
 class Upscaler(NamedTuple):
@@ -44,17 +44,17 @@ def plan_upscaler(decoder: MaskDecoder, tables: ImageTables, dtype: torch.dtype)
     )
 
 
-def upscale(upscaler: Upscaler, decoded: Decoded, cells: Tensor | slice = slice(None)) -> Tensor:
+def upscale(upscaler: Upscaler, decoded: Decoded, cells: Tensor | slice = REAL_CELLS) -> Tensor:
     """Mask logits [P, 3, cells, 16], of all cells or of some."""
     scale, weights, basis = decoded.stream
-    x = torch.addcmul(upscaler.first_of_bias, scale[..., cells].mT, upscaler.first_of_base[cells])
-    x.baddbmm_(weights[..., cells].mT, (basis @ upscaler.first).to(x.dtype))
-    x = x.view(-1, 64)
+    own = (basis @ upscaler.first).to(weights.dtype)
+    x = torch.baddbmm(upscaler.first_of_base[cells], by_prompt(weights[..., cells]).mT, own)
+    x = torch.addcmul(upscaler.first_of_bias, x, scale[:, cells, None], out=x).view(-1, 64)
     variance = torch.linalg.vector_norm(x, dim=1, keepdim=True).float().square() / 64
     x.mul_((variance + upscaler.eps).rsqrt().to(x.dtype))
     torch.addcmul(upscaler.shift, x, upscaler.gain, out=x)
     x = linear(F.gelu(x), upscaler.second, upscaler.second_bias, "gelu")
-    x, readouts = x.view(len(weights), -1, 32), decoded.readouts.to(x.dtype)
+    x, readouts = x.view(len(scale), -1, 32), decoded.readouts.to(x.dtype)
     # One product, in the order that each library takes without copying x.
     logits = (x @ readouts.mT).mT if x.is_cpu and x.itemsize == 2 else readouts @ x.mT
     return logits.unflatten(2, (-1, 16))
