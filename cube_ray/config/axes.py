@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, JsonValue
 
+from cube_ray.colours import COLOURS
 from cube_ray.config.changes import flattened
 
 MOST_ARMS = 500
@@ -24,6 +25,8 @@ VARIABLE = re.compile(
 RESULT_COLUMNS = re.compile(
     r"dataset|experiment|protocol|participant|variant|(colour_)?encoder|window(_start|_end)?|seed"
     r"|top[15].*|colour_(f|auc).*|gallery_size|labelled_images|simulated|status|reason|role|file"
+    r"|image|rank|retrieved_[1-5]|n|t|p(_holm|_permutation)?|difference(_low|_high)?|against|scope"
+    r"|candidate|epochs_run|ending|validation_score|chosen|" + "|".join(COLOURS)
 )
 
 

@@ -4,6 +4,7 @@ It proposes in rounds, from a seed and the stored curves alone. So a search that
 retraces its steps without training, and goes on where it stopped to the same end.
 """
 
+import copy
 import math
 from dataclasses import dataclass
 from functools import partial
@@ -61,7 +62,7 @@ class FoldSearch:
             settings = {
                 name: _suggest(trial, name, each) for name, each in self._search.space.items()
             }
-            stopping = (partial(_is_hopeless, trial if stops_early else None), depends_on)
+            stopping = (partial(_is_hopeless, copy.deepcopy(trial) if stops_early else None), depends_on)
             candidate = plan_candidate(self._planner, self.fold, trial.number, settings, stopping)
             self._open.append((trial, candidate))
         return [candidate for _, candidate in self._open]

@@ -8,6 +8,7 @@ import numpy as np
 
 from cube_ray import files
 from cube_ray.data.images import decode_image
+from cube_ray.data.sizes import check_image_files
 from cube_ray.errors import InputError, Problems
 from cube_ray.files import File
 from cube_ray.pipeline.progress import progress
@@ -41,6 +42,7 @@ class Inventory:
 
     def images(self, found: Mapping[str, File]) -> dict[str, Image]:
         """Raises an InputError that names every image that cannot be decoded."""
+        check_image_files(found.values())
         self._learn("Checking images", found.values(), _digest_of_image)
         return {name: Image(name, self._known[file], file.location) for name, file in found.items()}
 
