@@ -1,4 +1,4 @@
-"""The two ways in which a command fails."""
+"""The ways in which a command fails."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,6 +25,13 @@ class InputError(Exception):
 
 class WorkFailed(Exception):
     """The input was sound, but some of the work did not finish."""
+
+
+class StorageFailed(Exception):
+    """S3 stayed away, or a disk is full.
+
+    Not an OSError, which readers take to mean that something is wrong with the file.
+    """
 
 
 class Problems:

@@ -1,14 +1,24 @@
 """One file layer for folders and buckets. A location is an absolute path or a URL."""
 
+import errno
 import os
 import posixpath
+import time
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
+
+from cube_ray.errors import StorageFailed
+
+PARTIAL = ".partial"  # ends the name of a file that is still being written
+SECONDS_UNTIL_ABANDONED = 600
 
 
 @dataclass(frozen=True, order=True)
@@ -29,7 +39,10 @@ def is_remote(location: str) -> bool:
 def filesystem(location: str) -> fsspec.AbstractFileSystem:
     if not is_remote(location):
         return LocalFileSystem(auto_mkdir=True)
-    # Other processes write to the same bucket, so a remembered listing would be stale.
+    if location.startswith("s3://"):
+        from cube_ray import buckets  # slow to import
+
+        return buckets.connect()
     return fsspec.filesystem(location.split("://")[0], use_listings_cache=False)
 
 
@@ -54,7 +67,7 @@ def _list_local(location: str) -> list[File]:
         if any(here == parent.resolve() for parent in Path(folder).parents):
             subfolders.clear()  # a link back to a parent
         else:
-            paths += [os.path.join(folder, name) for name in names]
+            paths += [os.path.join(folder, name) for name in names if not name.endswith(PARTIAL)]
     stats = ((path, os.stat(path)) for path in paths if os.path.isfile(path))
     # `cp -p` and `rsync -a` can replace content and keep mtime, but not ctime.
     return [File(path, s.st_size, f"{s.st_mtime_ns}-{s.st_ctime_ns}") for path, s in stats]
@@ -73,18 +86,45 @@ def write_bytes(location: str, content: bytes) -> None:
     if is_remote(location):
         filesystem(location).pipe_file(location, content)  # an object appears only when whole
         return
-    target = Path(location)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
+    with _replacing(Path(location)) as partial:
         partial.write_bytes(content)
+
+
+def download(location: str, path: str) -> None:
+    """Copy a file to this machine, whole or not at all."""
+    with _replacing(Path(path)) as partial:
+        filesystem(location).get_file(location, str(partial))
+
+
+@contextmanager
+def _replacing(target: Path) -> Iterator[Path]:
+    partial = target.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        _remove_abandoned(target.parent)
+        yield partial
         partial.replace(target)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise StorageFailed(
+                f"The disk is full at {target}. Free some space, and run again."
+            ) from None
+        raise
     finally:
         partial.unlink(missing_ok=True)
+
+
+@cache  # once a process
+def _remove_abandoned(folder: Path) -> None:
+    """Delete what killed writers left. A recent file may have a live writer, on any node."""
+    for partial in folder.glob(f".{'[0-9a-f]' * 32}{PARTIAL}"):
+        with suppress(OSError):  # another process may be doing the same
+            if time.time() - partial.stat().st_mtime > SECONDS_UNTIL_ABANDONED:
+                partial.unlink()
 
 
 def remove(location: str) -> None:
     """Delete a file, or a folder with all that it holds, if it exists."""
     fs = filesystem(location)
-    if fs.exists(location):
+    with suppress(FileNotFoundError):
         fs.rm(location, recursive=True)

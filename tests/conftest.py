@@ -32,8 +32,10 @@ def photographs():
 @pytest.fixture
 def bucket(monkeypatch, tmp_path):
     """An empty bucket on a loopback server."""
-    import s3fs
+
     from moto.server import ThreadedMotoServer
+
+    from cube_ray.buckets import Buckets
 
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
@@ -45,9 +47,9 @@ def bucket(monkeypatch, tmp_path):
     monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "no-aws-config"))
     for name in ("AWS_PROFILE", "AWS_ENDPOINT_URL_S3"):
         monkeypatch.delenv(name, raising=False)
-    s3fs.S3FileSystem.clear_instance_cache()
+    Buckets.clear_instance_cache()
     location = f"s3://{uuid.uuid4().hex}"
     filesystem(location).mkdir(location)
     yield location
-    s3fs.S3FileSystem.clear_instance_cache()
+    Buckets.clear_instance_cache()
     server.stop()

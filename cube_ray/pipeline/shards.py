@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 import ray
 
-from cube_ray.errors import InputError, WorkFailed
+from cube_ray.errors import InputError, StorageFailed, WorkFailed
 from cube_ray.pipeline.hardware import Workers
 from cube_ray.pipeline.progress import progress
 from cube_ray.store.damage import Damaged
@@ -15,7 +15,7 @@ from cube_ray.store.damage import Damaged
 T = TypeVar("T")
 ShardWriter = Callable[[Sequence[T]], None]
 ATTEMPTS = 3
-RESTARTS = 10
+RESTARTS = 6
 SHARDS_A_WORKER = 12
 
 
@@ -49,7 +49,7 @@ def map_shards(
         num_cpus=workers.cpus,
         num_gpus=workers.gpus,
         max_restarts=RESTARTS,  # by default, a worker that always dies is restarted for ever
-        max_task_retries=ATTEMPTS - 1,
+        max_task_retries=-1,  # a lost node uses up any number of these before Ray misses it
     )
     failures = []
     with progress(title, len(items)) as advance:
@@ -74,7 +74,7 @@ def _outcomes(title: str, finished: "ray.data.Dataset") -> Iterator[tuple[int, s
         ) from None
 
 
-_STOPS_THE_STAGE = {error.__name__: error for error in (InputError, Damaged)}
+_STOPS_THE_STAGE = {error.__name__: error for error in (InputError, Damaged, StorageFailed)}
 
 
 class _Worker(Generic[T]):
@@ -104,7 +104,9 @@ class _Worker(Generic[T]):
                 return 0, type(error).__name__, str(error)
             except Exception as error:
                 logging.exception("A shard failed")
-                failure = f"{type(error).__name__}: {error}"
+                failure = error
             else:
                 return len(shard), "", ""
-        return 0, "failed", failure
+        if isinstance(failure, StorageFailed):  # every other shard would wait as long, and fail too
+            return 0, StorageFailed.__name__, str(failure)
+        return 0, "failed", f"{type(failure).__name__}: {failure}"

@@ -5,6 +5,7 @@ import os
 import posixpath
 import zlib
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,12 +41,12 @@ class Unit:
     ) -> tuple[Arrays, dict[str, Any]]:
         """The arrays and the record. A unit in a bucket is downloaded once to a `cache` folder."""
         try:
-            source = _cached(self.location, cache) if cache else self.location
-            return read_unit(source, names)
+            if cache and files.is_remote(self.location):
+                return _read_through(cache, self.location, names)
+            return read_unit(self.location, names)
         except FileNotFoundError:
             raise Damaged(f"{self.location} has disappeared") from None
         except ValueError:
-            files.remove(source)
             raise discard(self.location) from None
 
 
@@ -91,12 +92,14 @@ def _record(metadata: Mapping[str, str]) -> dict[str, Any]:
     return json.loads(metadata["record"])
 
 
-def _cached(location: str, folder: str) -> str:
-    if not files.is_remote(location):
-        return location
-    copy = os.path.join(folder, posixpath.basename(location))  # the name holds the key
+def _read_through(
+    cache: str, location: str, names: Collection[str] | None
+) -> tuple[Arrays, dict[str, Any]]:
+    copy = os.path.join(cache, posixpath.basename(location))  # the name holds the key
+    with suppress(FileNotFoundError, ValueError):
+        return read_unit(copy, names)
     with FileLock(copy + ".lock"):
-        if not os.path.exists(copy):
-            files.filesystem(location).get_file(location, copy + ".partial")
-            os.replace(copy + ".partial", copy)
-    return copy
+        with suppress(FileNotFoundError, ValueError):  # another worker may have been fetching it
+            return read_unit(copy, names)
+        files.download(location, copy)  # a damaged copy says nothing about the original
+        return read_unit(copy, names)

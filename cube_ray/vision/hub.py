@@ -9,7 +9,10 @@ from cube_ray.errors import InputError
 
 
 def download(repository: str, names: Sequence[str], setting: str) -> str:
-    """The path of the first of `names` that `repository` has. A cached file needs no network."""
+    """The path of the first of `names` that `repository` has. A cached file needs no network.
+
+    huggingface_hub locks each file as it downloads, so the workers of a node fetch it only once.
+    """
     for name in names:
         if isinstance(cached := try_to_load_from_cache(repository, name), str):
             return cached
