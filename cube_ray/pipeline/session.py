@@ -3,13 +3,14 @@
 Ray reads most of these variables when it is imported, so nothing imports it before `ray_session`.
 """
 
+import json
 import os
 import secrets
 import socket
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 
@@ -28,25 +29,43 @@ LOCAL_ONLY = {
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
 }
+# Never credentials: Ray keeps a job's variables, and shows them on its dashboard.
+FOR_WORKERS = (
+    "AWS_ENDPOINT_URL",
+    "AWS_ENDPOINT_URL_S3",
+    "AWS_REGION",
+    "AWS_DEFAULT_REGION",
+    "AWS_MAX_ATTEMPTS",
+    "AWS_REQUEST_CHECKSUM_CALCULATION",
+    "AWS_RESPONSE_CHECKSUM_VALIDATION",
+)
 
 
 @contextmanager
-def ray_session(log_folder: str) -> Iterator[None]:
-    """Connect to Ray, with all its output going to a file. A caller's own connection is kept."""
+def ray_session(log_folder: str, must_see: Sequence[str] = ()) -> Iterator[None]:
+    """Connect to Ray, with all its output going to a file. A caller's own connection is kept.
+
+    Raises InputError if a node lacks any of `must_see`: inputs, and the store's store.json.
+    """
     log = Path(log_folder, f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.log")
     os.environ.update(EVERYWHERE)
     with ExitStack() as stack:
+        local = False
         if "ray" in sys.modules and sys.modules["ray"].is_initialized():
             say(f"Using the connected Ray cluster. Log: {log}")
             stack.enter_context(_output_to(log))
         else:
             address = running_cluster()
+            local = address is None
             say(f"{f'Joining Ray at {address}' if address else 'Starting Ray'}. Log: {log}")
             stack.enter_context(_output_to(log))
             stack.enter_context(_joined(address) if address else _local_cluster())
-        from cube_ray.pipeline.hardware import announce_hardware
+        from cube_ray.pipeline import fleet
 
-        announce_hardware()
+        if local:
+            fleet.use_this_machine()
+        else:
+            stack.enter_context(fleet.use_the_cluster(must_see))
         yield
 
 
@@ -72,8 +91,9 @@ def running_cluster() -> str | None:
 def _joined(address: str) -> Iterator[None]:
     import ray
 
+    settings = _settings_for_workers()
     try:
-        ray.init(address=address)
+        ray.init(address=address, runtime_env={"env_vars": settings} if settings else None)
     except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise InputError(
             f"Cannot join Ray at {address}: {error} Set RAY_ADDRESS=local to run on this machine."
@@ -82,6 +102,14 @@ def _joined(address: str) -> Iterator[None]:
         yield
     finally:
         ray.shutdown()
+
+
+def _settings_for_workers() -> dict[str, str]:
+    job = json.loads(os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}"))
+    submitted = job.get("runtime_env", {}).get("env_vars", {})  # Ray refuses to get these twice
+    settings = {name: os.environ.get(name) for name in FOR_WORKERS if name not in submitted}
+    # An endpoint with `@` in it holds a password.
+    return {name: value for name, value in settings.items() if value and "@" not in value}
 
 
 @contextmanager
