@@ -1,0 +1,6 @@
+"""Every stage up to the embeddings: python jobs/embed.py [CONFIG] [--set KEY=VALUE]."""
+
+from default_config import run_command
+
+if __name__ == "__main__":
+    run_command("run", "--until", "embed")

@@ -1,0 +1,6 @@
+"""Every stage but the report: python jobs/train.py [CONFIG] [--set KEY=VALUE]."""
+
+from default_config import run_command
+
+if __name__ == "__main__":
+    run_command("run", "--until", "train")
