@@ -11,6 +11,11 @@ from tests.cluster.s3 import CREDENTIALS, S3
 
 @pytest.fixture
 def s3(monkeypatch, tmp_path):
+    yield from serve_s3(monkeypatch, tmp_path)
+
+
+def serve_s3(monkeypatch, tmp_path):
+    """An empty bucket, and no way for this process to reach any other."""
     server = S3()
     for name in [name for name in os.environ if name.startswith("AWS_")]:
         monkeypatch.delenv(name)
@@ -40,12 +45,13 @@ class Disk:
         self._ballast.unlink()
 
 
-@pytest.fixture
-def small_disk(tmp_path):
-    mount = tmp_path / "disk"
-    mount.mkdir()
+@pytest.fixture(scope="module")
+def small_disk(tmp_path_factory):
+    """None where it cannot be mounted, which takes root on Linux."""
+    mount = tmp_path_factory.mktemp("disk")
     command = ["mount", "-t", "tmpfs", "-o", "size=256m", "tmpfs", mount]
     if sys.platform != "linux" or subprocess.run(command, capture_output=True).returncode:
-        pytest.skip("mounting a small disk takes root on Linux")
+        yield None
+        return
     yield Disk(mount)
     subprocess.run(["umount", "--lazy", mount], check=True)

@@ -94,14 +94,19 @@ class Machine:
             return [self.process, *self.process.children(recursive=True)]
         return []
 
-    def titled(self, *words):
-        """Its processes with one of `words` in their title, which Ray sets to what they run."""
-        found = []
+    def client_at(self, port):
+        """Its process that has a connection from `port`, if any has."""
         for process in self.processes():
             with suppress(psutil.NoSuchProcess):
-                if any(word in " ".join(process.cmdline()) for word in words):
-                    found.append(process)
-        return found
+                if any(connection.laddr.port == port for connection in process.net_connections()):
+                    return process
+        return None
+
+    def is_busy(self):
+        with suppress(psutil.NoSuchProcess):
+            titles = ["".join(process.cmdline()) for process in self.processes()]
+            return any(title.startswith("ray::") and "IDLE" not in title for title in titles)
+        return True
 
     def kill(self):
         """As a power cut would."""
@@ -117,7 +122,15 @@ def kill(processes):
 
 
 def start_worker(folder, resources, environment):
-    return Machine(folder, [sys.executable, "-c", WORKER, json.dumps(resources)], environment)
+    command = [sys.executable, "-c", WORKER, json.dumps(resources)]
+    if _can_mount():  # then the head's files are out of sight, even by their full path
+        hide = 'mount -t tmpfs none "$RAY_TMPDIR/head" && exec "$@"'
+        command = ["unshare", "--mount", "sh", "-c", hide, "sh", *command]
+    return Machine(folder, command, environment)
+
+
+def _can_mount():
+    return shutil.which("unshare") and subprocess.run(["unshare", "-m", "true"]).returncode == 0
 
 
 class Cluster:

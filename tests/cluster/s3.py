@@ -17,7 +17,7 @@ class S3:
         logging.getLogger("werkzeug").setLevel(logging.ERROR)
         self.bucket = f"s3://{uuid.uuid4().hex}"
         self.served = []  # (method, key) of each request that got through
-        self.intercept = lambda method, key: None  # may return an error to answer with
+        self.intercept = lambda method, key, client_port: None  # may return an error to answer
         self._moto = DomainDispatcherApplication(create_backend_app)
         self._port = 0
         self.start()
@@ -40,7 +40,7 @@ class S3:
 
     def _serve(self, request, respond):
         method, key = request["REQUEST_METHOD"], request["PATH_INFO"][1:].partition("/")[2]
-        if error := self.intercept(method, key):
+        if error := self.intercept(method, key, int(request["REMOTE_PORT"])):
             status, code = error
             respond(f"{status} {code}", [("Content-Type", "application/xml")])
             return [f"<Error><Code>{code}</Code><Message>{code}</Message></Error>".encode()]

@@ -102,6 +102,8 @@ def test_a_damaged_copy_is_fetched_again_and_the_original_kept(s3, stored, tmp_p
 
 
 def test_a_full_disk_is_named_and_keeps_the_old_file(small_disk):
+    if not small_disk:
+        pytest.skip("no small disk can be mounted")
     target = small_disk.folder / "unit"
     files.write_bytes(str(target), b"old")
     small_disk.leave(8192)
