@@ -8,7 +8,7 @@ import uuid
 from collections import deque
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import Self
+from typing import NamedTuple, Self
 
 from cube_ray.pipeline.progress import say
 from cube_ray.store.curves import Line, curves_folder, write_lines
@@ -68,6 +68,11 @@ class CurveLog:
     def _new_file(self) -> str:
         name = f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{uuid.uuid4().hex[:8]}.jsonl"
         return f"{curves_folder(self._store)}/{self._study}/{name}"
+
+
+class Logs(NamedTuple):
+    folder: str  # for Tune's own files
+    curves: CurveLog
 
 
 def _ray_dashboard() -> str | None:

@@ -11,7 +11,8 @@ import ray
 from ray import tune
 from ray.tune.experiment import Trial as TuneTrial
 
-from cube_ray.errors import InputError, WorkFailed
+from cube_ray.errors import InputError, StorageFailed, WorkFailed
+from cube_ray.pipeline.curves import CurveLog, Logs
 from cube_ray.pipeline.footprint import memory_for
 from cube_ray.pipeline.hardware import Workers, free_gpu_memory, trial_workers, working_nodes
 from cube_ray.pipeline.progress import progress
@@ -37,7 +38,7 @@ class Job:
     team_size: int = 1
 
 
-def fan_out(title: str, jobs: Sequence[Job], log_folder: str) -> dict[str, str]:
+def fan_out(title: str, jobs: Sequence[Job], logs: Logs) -> dict[str, str]:
     """Run `jobs`. Returns why each that failed did, by its key."""
     if not jobs:
         return {}
@@ -54,15 +55,15 @@ def fan_out(title: str, jobs: Sequence[Job], log_folder: str) -> dict[str, str]:
     failures: dict[str, str] = {}
     with progress(title, len(jobs)) as advance:
         for (workers, _), alike in groups.items():
-            failures |= _tune(alike, workers, log_folder, advance)
+            failures |= _tune(alike, workers, logs, advance)
     return failures
 
 
 def _tune(
-    jobs: Sequence[Job], workers: Workers, log_folder: str, advance: Callable[[int], None]
+    jobs: Sequence[Job], workers: Workers, logs: Logs, advance: Callable[[int], None]
 ) -> dict[str, str]:
     # By reference, so that an actor unpacks them once and not for each job.
-    arguments = {"jobs": [ray.put(jobs)], "workers": workers, "log_folder": log_folder}
+    arguments = {"jobs": [ray.put(jobs)], "workers": workers, "log_folder": logs.folder}
     # A team asks for its own resources. The trial only waits for it.
     needs: dict[str, float] = (
         {"memory": 1 << 20} if jobs[0].team_size > 1 else {"CPU": workers.cpus, "GPU": workers.gpus}
@@ -79,15 +80,18 @@ def _tune(
             trial_dirname_creator=lambda each: str(each.config["number"]),
         ),
         run_config=tune.RunConfig(
-            storage_path=log_folder,
+            storage_path=logs.folder,
+            stop=_StopWithoutStorage(),
             failure_config=tune.FailureConfig(max_failures=RETRIES),
-            callbacks=[_Counter(advance)],
+            callbacks=[_Watcher(jobs, logs.curves, advance)],
             verbose=0,
         ),
     ).fit()
     failures = {}
     for result in map(results.__getitem__, range(len(results))):
         metrics = result.metrics or {}
+        if metrics.get("no_storage"):
+            raise StorageFailed(metrics["no_storage"])
         if metrics.get("damage"):
             raise Damaged(metrics["failure"])
         if reason := _reason(result.error) if result.error else metrics.get("failure"):
@@ -114,6 +118,8 @@ def _run_job(
             job.work(_trial_data(), curve.add)
     except (WorkFailed, InputError) as error:  # it would recur, so Tune need not retry
         curve.report(failure=str(error), damage=isinstance(error, Damaged))
+    except StorageFailed as error:
+        curve.report(no_storage=str(error))
     else:
         curve.report()
 
@@ -147,9 +153,36 @@ class _Curve:
         self._points, self._reported = [], time.monotonic()
 
 
-class _Counter(tune.Callback):
-    def __init__(self, advance: Callable[[int], None]) -> None:
-        self._advance = advance
+class _StopWithoutStorage(tune.Stopper):
+    """Otherwise each of thousands of jobs would train, wait for the store, and fail."""
+
+    _failed = False
+
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        self._failed |= "no_storage" in result
+        return False
+
+    def stop_all(self) -> bool:
+        return self._failed
+
+
+class _Watcher(tune.Callback):
+    def __init__(
+        self, jobs: Sequence[Job], curves: CurveLog, advance: Callable[[int], None]
+    ) -> None:
+        self._jobs, self._curves, self._advance = jobs, curves, advance
+
+    def on_trial_start(
+        self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, **info: Any
+    ) -> None:
+        job = self._jobs[trial.config["number"]]
+        self._curves.describe(job.name, job.settings)
+
+    def on_trial_result(
+        self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, result: dict, **info: Any
+    ) -> None:
+        for epoch, values in result["curve"]:
+            self._curves.add(self._jobs[trial.config["number"]].name, epoch, values)
 
     def on_trial_complete(
         self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, **info: Any

@@ -7,13 +7,17 @@ from typing import TYPE_CHECKING, Literal, TypeVar
 
 from cube_ray import files
 from cube_ray.config import Study
+from cube_ray.config.vision import is_own_architecture
 from cube_ray.errors import InputError, WorkFailed
+from cube_ray.pipeline.curves import CurveLog, Logs
+from cube_ray.pipeline.groundwork import ImageWork
 from cube_ray.pipeline.overview import show_plan
 from cube_ray.pipeline.plan import Plan, make_plan
 from cube_ray.pipeline.progress import console, say
 from cube_ray.pipeline.public_data import Supply, announce, download, find_data
 from cube_ray.pipeline.session import ray_session, temporary_log_folder
 from cube_ray.store.damage import Damaged
+from cube_ray.store.doubles import remove_doubles
 from cube_ray.store.layout import Store
 
 if TYPE_CHECKING:
@@ -86,14 +90,27 @@ def repairing(attempt: Callable[[], T]) -> T:
 
 
 @contextmanager
-def connected(study: Study) -> Iterator[str]:
-    """Ray, for a study. Yields the folder for Tune's logs."""
+def connected(study: Study, *, reads_inputs: bool = True) -> Iterator[Logs]:
+    """Ray, for a study. Workers that only train need nothing but the store."""
     logs = temporary_log_folder() if files.is_remote(study.store) else f"{study.store}/logs"
-    with ray_session(logs):
+    with ray_session(logs, [Store(study.store).marker, *(_inputs(study) if reads_inputs else ())]):
         from cube_ray.pipeline.stages import tidying_nodes
 
-        with tidying_nodes():
-            yield f"{logs}/tune"
+        with tidying_nodes(), CurveLog(study.store, study.name) as curves:
+            yield Logs(f"{logs}/tune", curves)
+
+
+def _inputs(study: Study) -> list[str]:
+    """What workers read besides the store."""
+    locations: list[str | None] = []
+    for arm in study.arms:
+        for dataset in arm.study.datasets.values():
+            locations += [dataset.recordings, dataset.images]
+        for encoder in arm.study.encoders:
+            own = is_own_architecture(encoder.architecture)
+            locations += [encoder.checkpoint, encoder.architecture if own else None]
+        locations.append(arm.study.segmentation.checkpoint)
+    return list(dict.fromkeys(filter(None, locations)))
 
 
 def _compute(supply: Supply, until: Stage) -> tuple[Plan, dict[str, str]]:
@@ -101,13 +118,17 @@ def _compute(supply: Supply, until: Stage) -> tuple[Plan, dict[str, str]]:
     show_plan(plan)
     if plan.is_done or (until != "train" and plan.groundwork.is_done):
         return plan, {}
-    with connected(plan.study) as logs:
+    with connected(plan.study, reads_inputs=not plan.groundwork.is_done) as logs:
         from cube_ray.pipeline.stages import lay_groundwork
         from cube_ray.pipeline.train import train_decoders
 
         trials = plan.missing_trials
         lay_groundwork(plan.groundwork, trials, "embed" if until == "train" else until)
         failures = train_decoders(trials, logs) if until == "train" else {}
+    works: list[ImageWork] = [*plan.groundwork.segments, *plan.groundwork.embeddings]
+    for work in works:
+        if work.missing:
+            remove_doubles(work.of.table)
     return replace(plan, store=Store(plan.study.store)), failures
 
 

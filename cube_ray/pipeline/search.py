@@ -12,6 +12,7 @@ from cube_ray.config import Study, to_yaml
 from cube_ray.config.search import Range
 from cube_ray.errors import InputError, WorkFailed
 from cube_ray.pipeline.candidates import Candidate, plan_trials
+from cube_ray.pipeline.curves import Logs
 from cube_ray.pipeline.fold_search import FoldSearch
 from cube_ray.pipeline.folds import Fold
 from cube_ray.pipeline.groundwork import groundwork_for
@@ -78,7 +79,7 @@ def _run_round(
     candidates: Sequence[Candidate],
     ahead: Sequence[Trial],
     study: Study,
-    connect: Callable[[], str],
+    connect: Callable[[], Logs],
 ) -> None:
     logs = connect()
     from cube_ray.pipeline.fan_out import Job, fan_out

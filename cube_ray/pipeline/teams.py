@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
-from cube_ray.errors import InputError, WorkFailed
+from cube_ray.errors import InputError, StorageFailed, WorkFailed
 from cube_ray.pipeline.hardware import THREADS_A_TRIAL, Node, Workers
 
 OnEpoch = Callable[[int, dict[str, float]], None]
@@ -57,7 +57,9 @@ def run_as_team(
     epochs.shutdown()
     if error := fitting.exception():
         causes = list(getattr(error, "worker_failures", {}).values())
-        raise next((c for c in causes if isinstance(c, WorkFailed | InputError)), error)
+        raise next(
+            (c for c in causes if isinstance(c, WorkFailed | InputError | StorageFailed)), error
+        )
 
 
 def _as_member(config: dict[str, Any]) -> None:

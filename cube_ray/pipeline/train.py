@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from cube_ray.pipeline.curves import Logs
 from cube_ray.pipeline.fan_out import Job, fan_out
 from cube_ray.pipeline.trials import Trial
 
 
-def train_decoders(trials: Sequence[Trial], log_folder: str) -> dict[str, str]:
+def train_decoders(trials: Sequence[Trial], logs: Logs) -> dict[str, str]:
     """Returns why each trial that failed did, by the key of its predictions."""
-    return fan_out("Training decoders", [*map(_job, trials)], log_folder)
+    return fan_out("Training decoders", [*map(_job, trials)], logs)
 
 
 def _job(trial: Trial) -> Job:

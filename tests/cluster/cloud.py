@@ -36,7 +36,7 @@ def cluster_file(most_workers, idle_seconds):
 
 
 class Cloud(NodeProvider):
-    """A file `instances/NAME/pid` exists for as long as an instance does."""
+    """A file `NAME/pid` exists for as long as an instance does."""
 
     def __init__(self, provider_config, cluster_name):
         super().__init__(provider_config, cluster_name)
@@ -60,7 +60,7 @@ class Cloud(NodeProvider):
     def create_node(self, node_config, node_tags, count):
         for _ in range(count):
             name = f"gpu{next(self._numbers)}"
-            folder = Path(os.environ["RAY_TMPDIR"], "instances", name)
+            folder = Path(os.environ["RAY_TMPDIR"], name)
             identity = {"RAY_CLOUD_INSTANCE_ID": name, "RAY_NODE_TYPE_NAME": "gpu"}
             self._machines[name] = start_worker(folder, GPU_NODE, os.environ | identity)
             (folder / "pid").write_text(str(self._machines[name].process.pid))

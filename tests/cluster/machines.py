@@ -43,13 +43,11 @@ WORKER = f"""
 import json, os, signal, sys
 from ray._private.node import Node
 from ray._private.parameter import RayParams
-has, sockets = json.loads(sys.argv[1]), os.environ["TMPDIR"] + "/"
+has = json.loads(sys.argv[1])
 Node(RayParams(
     gcs_address=os.environ["HEAD_ADDRESS"], num_cpus=has["CPU"], num_gpus=has.get("GPU", 0),
     memory=has["memory"], object_store_memory={OBJECT_STORE}, min_worker_port=0, max_worker_port=0,
-    dashboard_agent_listen_port=0, include_log_monitor=False,
-    # Nodes that start together would choose the same names.
-    raylet_socket_name=sockets + "raylet", plasma_store_socket_name=sockets + "plasma",
+    dashboard_agent_listen_port=0, include_log_monitor=False, temp_dir=os.environ["TMPDIR"],
 ), head=False, shutdown_at_exit=False, spawn_reaper=False)
 print("up", flush=True)
 signal.pause()
@@ -191,7 +189,7 @@ class Cluster:
             shutil.rmtree(self.folder, ignore_errors=True)
 
     def add_worker(self, resources=GPU_NODE, **variables):
-        folder = tempfile.mkdtemp(prefix="worker", dir=self.folder)
+        folder = tempfile.mkdtemp(prefix="w", dir=self.folder)
         worker = start_worker(folder, resources, self.environment | variables)
         self.workers.append(worker)
         wait_for(lambda: "up\n" in worker.output(), "a worker's start")

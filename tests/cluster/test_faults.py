@@ -20,6 +20,7 @@ import pytest
 from cube_ray import files
 from cube_ray.data.simulation import simulate_recordings
 from cube_ray.data.stimuli import draw_stimuli
+from cube_ray.store.curves import CurveReader
 from cube_ray.store.units import read_unit
 from tests.cluster.conftest import serve_s3
 from tests.cluster.machines import PROJECT, Cluster, kill, wait_for
@@ -90,11 +91,12 @@ def write_study(folder, data):
         "segmentation": {
             "model": "vit_b",
             "points_per_side": 2,
-            "input_size": 128,
-            "stability_threshold": 0.7,
+            "input_size": 64,
+            "iou_threshold": 0,
+            "stability_threshold": 0,
         },
         "training": {"epochs": EPOCHS, "learning_rate": 1e-3, "batch_size": 8},
-        "checkpoint_seconds": 1e-9,  # after every epoch
+        "checkpoint_seconds": 0,  # after every epoch
     }
     (folder / "tiny.yaml").write_text(json.dumps(study))
     return str(folder / "tiny.yaml")
@@ -129,7 +131,8 @@ def unbroken(lab, tmp_path_factory):
     project = tmp_path_factory.mktemp("project")
     for name in ("cube_ray", "jobs"):
         shutil.copytree(PROJECT / name, project / name, ignore=shutil.ignore_patterns("*.pyc"))
-    shutil.copy(lab.config, project)
+    for file in (lab.config, PROJECT / ".gitignore"):  # Ray leaves out what git ignores
+        shutil.copy(file, project)
     with (project / "cube_ray/pipeline/trial_runner.py").open("a") as only_workers_import_it:
         only_workers_import_it.write(f"files.write_bytes('{lab.store('mark')}', b'submitted')\n")
     entry = ("python", "jobs/full_grid.py", "tiny.yaml")
@@ -146,6 +149,9 @@ def test_a_submitted_folder_runs_on_the_workers_with_the_store_of_the_cluster(la
     assert f"Ray's dashboard: {lab.cluster.dashboard}" in output
     assert len(numbers["results"].splitlines()) == 1 + 2 * 2
     assert list(lab.writes("unbroken", "checkpoints").values()) == [EPOCHS] * 4
+    curves = CurveReader(lab.store("unbroken")).read()
+    assert [len(trial.curves["loss"]) for trial in curves.values()] == [EPOCHS] * 4
+    assert {trial.settings["role"] for trial in curves.values()} == {"image", "colour"}
     # Each node read each participant once at most, although it had several trials.
     reads = Counter(k for m, k in lab.s3.served if m == "GET" and "unbroken/participants/" in k)
     assert 0 < max(reads.values()) <= 2

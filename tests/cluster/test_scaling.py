@@ -35,7 +35,7 @@ with ray_session("logs"):
 
 def test_gpu_nodes_start_from_none_are_replaced_and_are_released(tmp_path):
     def instances():
-        return [int(file.read_text()) for file in cluster.folder.glob("instances/*/pid")]
+        return [int(file.read_text()) for file in cluster.folder.glob("gpu*/pid")]
 
     def nodes_at_work(stage):
         return {note.name.split()[-1] for note in tmp_path.glob(f"{stage} * on *")}
