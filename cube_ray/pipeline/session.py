@@ -29,7 +29,7 @@ LOCAL_ONLY = {
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
 }
-# Never credentials: Ray keeps a job's variables, and shows them on its dashboard.
+# Never credentials: Ray keeps a job's variables in the cluster, after the job too.
 FOR_WORKERS = (
     "AWS_ENDPOINT_URL",
     "AWS_ENDPOINT_URL_S3",

@@ -5,6 +5,7 @@ Only processes that were started here are ever ended, so it is safe beside anoth
 
 import json
 import os
+import re
 import secrets
 import shutil
 import signal
@@ -103,7 +104,7 @@ class Machine:
     def is_busy(self):
         with suppress(psutil.NoSuchProcess):
             titles = ["".join(process.cmdline()) for process in self.processes()]
-            return any(title.startswith("ray::") and "IDLE" not in title for title in titles)
+            return any(re.match(r"ray::(?!IDLE|\w+Agent)", title) for title in titles)
         return True
 
     def kill(self):

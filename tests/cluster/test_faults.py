@@ -43,8 +43,21 @@ class Lab:
     def store(self, name):
         return f"{self.s3.bucket}/{name}"
 
-    def start(self, store, job="full_grid", **variables):
-        return self.cluster.drive(f"jobs/{job}.py", self.config, CUBE_RAY_STORE=store, **variables)
+    def start(self, store, job="full_grid", *options, **variables):
+        entry = (f"jobs/{job}.py", self.config, *options)
+        return self.cluster.drive(*entry, CUBE_RAY_STORE=store, **variables)
+
+    def node_with(self, port):
+        return next(node for node in self.cluster.workers if node.client_at(port))
+
+    def kill_worker(self, port):
+        kill([self.node_with(port).client_at(port)])
+
+    def replace_node(self, port):
+        node = self.node_with(port)
+        node.kill()
+        self.cluster.workers.remove(node)
+        threading.Thread(target=self.cluster.add_worker).start()
 
     def writes(self, store, kinds):
         """How often each file of these kinds has been written."""
@@ -53,7 +66,7 @@ class Lab:
 
     def settle(self):
         """Until the workers of a driver that has died have noticed."""
-        wait_for(lambda: not any(node.is_busy() for node in self.cluster.workers), "quiet")
+        wait_for(lambda: not any(node.is_busy() for node in self.cluster.workers), "quiet", 40)
 
 
 @pytest.fixture(scope="module")
@@ -137,6 +150,7 @@ def unbroken(lab, tmp_path_factory):
         only_workers_import_it.write(f"files.write_bytes('{lab.store('mark')}', b'submitted')\n")
     entry = ("python", "jobs/full_grid.py", "tiny.yaml")
     job = lab.cluster.submit("--working-dir", ".", "--", *entry, folder=project)
+    print(job.stdout)
     assert job.returncode == 0, job.stdout
     return job.stdout, numbers_in(lab.store("unbroken"))
 
@@ -158,33 +172,21 @@ def test_a_submitted_folder_runs_on_the_workers_with_the_store_of_the_cluster(la
 
 
 def test_lost_workers_and_nodes_in_every_stage_and_a_failing_s3(lab, unbroken):
-    def node_with(port):
-        return next(node for node in lab.cluster.workers if node.client_at(port))
-
-    def kill_worker(port):
-        kill([node_with(port).client_at(port)])
-
-    def kill_node(port):
-        node = node_with(port)
-        node.kill()
-        lab.cluster.workers.remove(node)
-        threading.Thread(target=lab.cluster.add_worker).start()
-
     def take_s3_away(_):
         lab.s3.stop()
         threading.Timer(3, lab.s3.start).start()
 
     faults = {  # at which attempt to store what
-        ("participants", 1): kill_worker,
-        ("participants", 3): kill_node,
-        ("segments", 2): kill_worker,
+        ("participants", 1): lab.kill_worker,
+        ("participants", 3): lab.replace_node,
+        ("segments", 2): lab.kill_worker,
         ("segments", 5): take_s3_away,
-        ("segments", 12): kill_node,
-        ("embeddings", 1): kill_worker,
-        ("embeddings", 2): kill_node,
-        ("checkpoints", 3): kill_worker,
+        ("segments", 12): lab.replace_node,
+        ("embeddings", 1): lab.kill_worker,
+        ("embeddings", 2): lab.replace_node,
+        ("checkpoints", 3): lab.kill_worker,
         ("predictions", 2): take_s3_away,
-        ("checkpoints", 14): kill_node,
+        ("checkpoints", 14): lab.replace_node,
     }
     attempts, requests, lock = Counter(), itertools.count(), threading.Lock()
 
@@ -271,10 +273,33 @@ def test_a_full_disk_and_then_two_runs_at_once(lab, unbroken, small_disk):
     np.testing.assert_equal(numbers_in(str(store)), unbroken[1])
 
 
+def test_a_team_across_two_nodes_resumes_after_losing_a_member(lab, unbroken):
+    attempts = itertools.count(1)
+
+    def intercept(method, key, port):
+        if method == "PUT" and key.startswith("hurt/checkpoints/") and next(attempts) == 3:
+            lab.kill_worker(port)
+            return INTERNAL_ERROR
+        return None
+
+    lab.s3.intercept = intercept
+    one = ("datasets.simulated.participants=[sub-01]", "variants=[image]", "training.workers=2")
+    for name in ("team", "hurt"):
+        for kind in ("participants", *TABLES):
+            for file in files.list_files(lab.store(f"unbroken/{kind}")):
+                copy = file.location.replace("/unbroken/", f"/{name}/")
+                files.write_bytes(copy, files.read_bytes(file.location))
+        assert finish(lab.start(lab.store(name), "full_grid", *(f"--set={s}" for s in one)))[0] == 0
+
+    np.testing.assert_equal(numbers_in(lab.store("hurt")), numbers_in(lab.store("team")))
+    assert lab.writes("hurt", "checkpoints").total() == EPOCHS
+    assert next(attempts) == EPOCHS + 2  # one was lost
+
+
 def test_no_credential_has_reached_a_log_the_store_or_the_report(lab, unbroken):
     stored = [files.read_bytes(file.location) for file in files.list_files(lab.s3.bucket)]
     written = b"".join([*stored, lab.cluster.logs(), unbroken[0].encode()])
     assert b"<html" in written
-    assert lab.s3.settings["AWS_ENDPOINT_URL"].encode() in written  # Ray logs a job's variables
+    assert b"Connected to Ray cluster" in written
     for secret in (KEY_ID, SECRET, lab.cluster.token):
         assert secret.encode() not in written

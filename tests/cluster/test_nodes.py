@@ -67,7 +67,7 @@ def test_nodes_with_other_files_other_code_or_no_credentials_are_refused(s3, tmp
         "has other code than the driver",
     ):
         assert f") {problem}" in output, output
-    assert b"AWS_ENDPOINT_URL" in logs  # Ray logs what is sent to workers
+    assert b"AWS_ENDPOINT_URL" in logs  # so these logs do tell of what workers are sent
     assert KEY_ID.encode() not in logs
     assert SECRET.encode() not in logs
 
