@@ -7,7 +7,7 @@ import skimage.data
 from PIL import Image as Picture
 
 from cube_ray import files
-from cube_ray.data.images import find_images
+from cube_ray.data.listing import find_images
 from cube_ray.pipeline.inventory import Image, Inventory
 
 BUNDLED = ("astronaut", "chelsea", "rocket", "coffee")

@@ -9,7 +9,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
+from operator import itemgetter
 from pathlib import Path
+from stat import S_ISREG, ST_DEV, ST_INO
 from typing import IO, Any
 
 import fsspec
@@ -61,16 +63,19 @@ def list_files(location: str) -> list[File]:
 
 def _list_local(location: str) -> list[File]:
     # fsspec does not descend into linked folders, and data sets are often assembled from links.
-    paths = [location]
+    identity = cache(lambda folder: itemgetter(ST_DEV, ST_INO)(os.stat(folder)))
+    paths, found = [location], []
     for folder, subfolders, names in os.walk(location, followlinks=True):
-        here = Path(folder).resolve()
-        if any(here == parent.resolve() for parent in Path(folder).parents):
+        if identity(folder) in map(identity, Path(folder).parents):
             subfolders.clear()  # a link back to a parent
         else:
             paths += [os.path.join(folder, name) for name in names if not name.endswith(PARTIAL)]
-    stats = ((path, os.stat(path)) for path in paths if os.path.isfile(path))
-    # `cp -p` and `rsync -a` can replace content and keep mtime, but not ctime.
-    return [File(path, s.st_size, f"{s.st_mtime_ns}-{s.st_ctime_ns}") for path, s in stats]
+    for path in paths:
+        with suppress(OSError):  # a broken link, or a file that another run has removed
+            if S_ISREG((s := os.stat(path)).st_mode):
+                # `cp -p` and `rsync -a` can replace content and keep mtime, but not ctime.
+                found.append(File(path, s.st_size, f"{s.st_mtime_ns}-{s.st_ctime_ns}"))
+    return found
 
 
 def open_file(location: str, **options: Any) -> IO[bytes]:

@@ -8,13 +8,14 @@ from pathlib import Path
 
 from cube_ray.config.base import nearest
 
-TYPICAL_LAYER = (256, 1024)
+TYPICAL_LAYER, TYPICAL_WEIGHTS = (256, 1024), 500_000_000
 
 
 @dataclass(frozen=True)
 class Tower:
     width: int  # of the embedding
     layers: tuple[tuple[int, int], ...] | None  # patches and channels; None if only timm knows
+    weights: int = TYPICAL_WEIGHTS  # roughly how many
 
     def layer(self, number: int) -> tuple[int, int]:
         return self.layers[number - 1] if self.layers else TYPICAL_LAYER
@@ -50,6 +51,9 @@ def _measure(model: dict) -> Tower:
     size, width = vision["image_size"], vision["width"]
     if isinstance(vision["layers"], list):  # a ResNet: each stage halves the side
         layers = [((size // 4 >> stage) ** 2, 4 * width << stage) for stage in range(4)]
+        blocks = sum(count * (width << stage) ** 2 for stage, count in enumerate(vision["layers"]))
+        weights = 17 * blocks + 4 * (32 * width) ** 2
     else:
         layers = [((size // vision["patch_size"]) ** 2, width)] * vision["layers"]
-    return Tower(model["embed_dim"], tuple(layers))
+        weights = int((4 + 2 * vision.get("mlp_ratio", 4)) * width**2 * len(layers))
+    return Tower(model["embed_dim"], tuple(layers), weights)

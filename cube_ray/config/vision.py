@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from cube_ray.config.base import Count, Location, Name, Precision, Settings, Share, nearest
 from cube_ray.config.towers import is_own_architecture, tower_of
@@ -11,7 +11,7 @@ from cube_ray.config.towers import is_own_architecture, tower_of
 View = Literal["plain", "fovea45", "fovea51", "fovea57", "colour", "grey"]
 FOVEATED_VIEWS: tuple[View, ...] = ("fovea45", "fovea51", "fovea57")
 SEGMENT_VIEWS: tuple[View, ...] = ("colour", "grey")
-SamModel = Literal["vit_b", "vit_l", "vit_h"]
+SamModel = Literal["vit_b", "vit_l", "vit_h", "custom"]
 Fill = Literal["mean", "median"]
 
 PAPER_ENCODERS = {
@@ -34,7 +34,7 @@ class Readout(NamedTuple):
 
 class Segmentation(Settings):
     model: SamModel = "vit_h"
-    """The size of SAM."""
+    """The size of SAM. `custom` takes the encoder's width and depth from `checkpoint`."""
     checkpoint: Location | None = None
     """Meta's `.pth` or the hub's `.safetensors`. Default: downloaded from the hub."""
     points_per_side: Annotated[Count, Field(le=128)] = 64
@@ -51,6 +51,12 @@ class Segmentation(Settings):
     """How a segment's colour comes from its pixels."""
     precision: Precision = "float32"
     """`bfloat16` is faster where it is native, and changes a few masks."""
+
+    @model_validator(mode="after")
+    def _check_custom(self) -> "Segmentation":
+        if self.model == "custom" and not self.checkpoint:
+            raise ValueError("`model: custom` needs a `checkpoint`")
+        return self
 
 
 class Embedding(Settings):

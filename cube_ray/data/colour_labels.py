@@ -8,7 +8,7 @@ import numpy as np
 from cube_ray.colours import COLOURS
 from cube_ray.data.colour_tables import Label, read_colour_table
 from cube_ray.data.image_folder import ImageFolder
-from cube_ray.data.images import visible_files
+from cube_ray.data.listing import visible_files
 from cube_ray.data.pickles import open_pickled
 from cube_ray.data.recording import some
 from cube_ray.data.sizes import check_metadata

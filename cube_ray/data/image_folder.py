@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
-from cube_ray.data.images import name_images, visible_files
+from cube_ray.data.listing import name_images, visible_files
 from cube_ray.data.pickles import open_pickled
 from cube_ray.data.recording import Split, some
 from cube_ray.data.sizes import check_metadata

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from typing import Literal
 
-from cube_ray.data.images import visible_files
+from cube_ray.data.listing import visible_files
 from cube_ray.data.recording import some
 from cube_ray.errors import InputError
 from cube_ray.files import File

@@ -11,7 +11,6 @@ from cube_ray.data.cohort import Cohort
 from cube_ray.data.colour_labels import match_labels, noise_ceiling, read_labels
 from cube_ray.data.colour_tables import Label
 from cube_ray.data.image_folder import ImageFolder
-from cube_ray.data.images import is_small_copy
 from cube_ray.data.layouts import Layout, find_recordings, in_pairs
 from cube_ray.data.paper_data import is_whole
 from cube_ray.data.participants import describe_participant
@@ -19,9 +18,8 @@ from cube_ray.data.raw_eeg import describe_raw
 from cube_ray.data.recording import Cut, Recording, Split, some
 from cube_ray.data.releases import describe_release
 from cube_ray.data.repetitions import limits_of
-from cube_ray.data.sizes import check_image_files
 from cube_ray.data.splits import concepts_of, split_images
-from cube_ray.data.things import PAPER_CHANNELS, in_event_order
+from cube_ray.data.things import PAPER_CHANNELS, in_event_order, is_small_copy
 from cube_ray.errors import Problems
 from cube_ray.files import File
 
@@ -75,7 +73,6 @@ def survey(name: str, dataset: Dataset) -> Cohort:
     problems.raise_any()
 
     images = {image: folder.images[image] for image in order}
-    check_image_files(images.values())
     for split, limit in limits_of(dataset).items():
         notes.append(
             f"Trials averaged for each {SPLIT_WORDS[split]} image: only its first {limit}."

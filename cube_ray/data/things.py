@@ -33,6 +33,10 @@ def in_event_order(images: Iterable[str]) -> list[str]:
     return sorted(images, key=lambda image: (concept_of(image), image.rpartition("/")[2], image))
 
 
+def is_small_copy(path: str) -> bool:
+    return f"/{SMALL_COPIES}/" in f"/{path}"
+
+
 def is_things_path(path: str) -> bool:
     """Whether the folders of `path` are THINGS's, which add nothing to the file name."""
     folder = posixpath.basename(posixpath.dirname(path))

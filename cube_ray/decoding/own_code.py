@@ -39,7 +39,9 @@ def find_code(path: str, folder: str | None) -> OwnCode:
     importlib.invalidate_caches()
     spec = PathFinder.find_spec(top, [*filter(None, [folder]), *sys.path])
     hooks = (each for each in sys.meta_path if not isinstance(each, _Importer))
-    spec = spec or next(filter(None, (each.find_spec(top, None) for each in hooks)), None)  # editable
+    spec = spec or next(
+        filter(None, (each.find_spec(top, None) for each in hooks)), None
+    )  # editable
     place = spec and next(iter(spec.submodule_search_locations or [spec.origin or ""]))
     sources = _read(Path(place).parent, top) if place else {}
     if not place or not sources:

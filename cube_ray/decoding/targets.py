@@ -29,14 +29,16 @@ class TargetModel(nn.Module):
         super().__init__()
         self._tables_a_head = len(target.blurs) if target.kind == "blur_mix" else 1
         shapes = shapes[:: self._tables_a_head]
-        self.heads = nn.ModuleList(_head(target, shape[-1]) for shape in shapes)
+        learned = () if target.is_fixed else shapes
+        self.heads = nn.ModuleList(_head(target, shape[-1]) for shape in learned)
         self.width = sum(target.width if target.uses_layer else shape[-1] for shape in shapes)
 
     def forward(self, features: Sequence[Tensor]) -> Tensor:
+        if not self.heads:  # fixed embeddings, which may have been joined already
+            return join_embeddings(features)
         count = self._tables_a_head
-        return join_embeddings(
-            [head(*features[n * count : (n + 1) * count]) for n, head in enumerate(self.heads)]
-        )
+        groups = (features[first : first + count] for first in range(0, len(features), count))
+        return join_embeddings([head(*each) for head, each in zip(self.heads, groups, strict=True)])
 
     @torch.no_grad()
     def standardise_on(self, features: Features, images: Tensor) -> None:
@@ -48,15 +50,10 @@ class TargetModel(nn.Module):
 
 
 def _head(target: Target, channels: int) -> nn.Module:
-    match target.kind:
-        case "embedding":
-            return nn.Identity()
-        case "blur_mix":
-            return BlurMix(len(target.blurs), channels)
-        case "patch_mean":
-            return PatchTarget(channels, target.width)
-        case "patch_grid":
-            return AdaptedPatchTarget(channels, target.width)
+    if target.kind == "blur_mix":
+        return BlurMix(len(target.blurs), channels)
+    kind = AdaptedPatchTarget if target.kind == "patch_grid" else PatchTarget
+    return kind(channels, target.width)
 
 
 class BlurMix(nn.Module):

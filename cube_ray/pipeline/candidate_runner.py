@@ -9,8 +9,9 @@ from cube_ray.decoding.ridge import fit_ridge
 from cube_ray.decoding.training import Diverged
 from cube_ray.decoding.validation import held_out_similarity, mean_reciprocal_rank
 from cube_ray.pipeline.candidates import Candidate
+from cube_ray.pipeline.curves import OnEpoch
 from cube_ray.pipeline.trial_data import TrialData
-from cube_ray.pipeline.trial_runner import OnEpoch, blueprint_for, start_training
+from cube_ray.pipeline.trial_runner import blueprint_for, start_training
 from cube_ray.pipeline.trials import Trial
 
 

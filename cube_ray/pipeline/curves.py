@@ -6,13 +6,14 @@ import threading
 import time
 import uuid
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from typing import NamedTuple, Self
 
 from cube_ray.pipeline.progress import say
 from cube_ray.store.curves import Line, curves_folder, write_lines
 
+OnEpoch = Callable[[int, dict[str, float]], None]
 SECONDS_BETWEEN_WRITES = 3
 SECONDS_FOR_THE_LAST_WRITE = 15
 LINES_A_FILE = 5000  # S3 cannot append, so the newest file is written again until it is this long

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from cube_ray.config import Embedding, Encoder
+from cube_ray.config.towers import tower_of
 from cube_ray.config.vision import Fill
 from cube_ray.pipeline.groundwork import ImageWork
 from cube_ray.pipeline.hardware import GB, image_workers, working_nodes
@@ -15,7 +16,7 @@ from cube_ray.store.tables import ImageTable, by_digest
 MEMORY = 4 * GB  # while the largest of the paper's encoders loads
 GPU_SHARDS, CPU_SHARDS = (2048, 64), (512, 8)  # the most images in a shard, and in a batch
 SHARD_BYTES = GB // 4  # of all that a worker holds until it writes
-MOST_ENCODERS_ON_A_GPU = 8
+GPU_WEIGHTS, CPU_WEIGHTS = 1_500_000_000, 300_000_000  # the most that a worker holds at once
 
 Missing = Sequence[tuple[Embeddings, Sequence[Image]]]
 
@@ -26,9 +27,7 @@ def embed_missing(works: Sequence[ImageWork[Embeddings]]) -> None:
 
 def embed_images(missing: Missing) -> None:
     """Add these images to these tables. Their segments must be stored, where a view needs them."""
-    # A GPU waits for the views, so they are made once for all encoders. On a CPU they cost next
-    # to nothing, and memory matters more.
-    together = MOST_ENCODERS_ON_A_GPU if missing and working_nodes()[0].gpus else 1
+    room = GPU_WEIGHTS if missing and working_nodes()[0].gpus else CPU_WEIGHTS
     first = next((each.segments for each, _ in missing if each.segments), None)
     alike: dict[tuple[Embedding, Segments | None], list] = {}
     for each, images in missing:
@@ -36,10 +35,24 @@ def embed_images(missing: Missing) -> None:
     for (settings, segments), group in alike.items():
         labels = by_digest(segments.table.index()) if segments else {}
         encoders = list(dict.fromkeys(each.source.encoder for each, _ in group))
-        for start in range(0, len(encoders), together):
-            loaded = encoders[start : start + together]
+        for loaded in passes(encoders, room):
             own = [(each, images) for each, images in group if each.source.encoder in loaded]
             _embed(loaded, settings, own, labels, segments.settings.fill if segments else "mean")
+
+
+def passes(encoders: Sequence[Encoder], room: int) -> list[list[Encoder]]:
+    """Encoders that are loaded together share each image's decoding, painting and blurring."""
+    groups: list[list[Encoder]] = []
+    for encoder in encoders:
+        if fitting := [group for group in groups if _weights([*group, encoder]) <= room]:
+            fitting[0].append(encoder)
+        else:
+            groups.append([encoder])
+    return groups
+
+
+def _weights(encoders: Sequence[Encoder]) -> int:
+    return sum(tower_of(encoder.architecture).weights for encoder in encoders)
 
 
 def _embed(

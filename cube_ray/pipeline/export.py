@@ -6,7 +6,7 @@ from cube_ray import files
 from cube_ray.config import Embedding, Encoder, Segmentation
 from cube_ray.config.base import resolve_location
 from cube_ray.config.vision import View
-from cube_ray.data.images import find_images
+from cube_ray.data.listing import find_images
 from cube_ray.errors import InputError
 from cube_ray.pipeline import inputs
 from cube_ray.pipeline.groundwork import ImageWork

@@ -62,7 +62,10 @@ class FoldSearch:
             settings = {
                 name: _suggest(trial, name, each) for name, each in self._search.space.items()
             }
-            stopping = (partial(_is_hopeless, copy.deepcopy(trial) if stops_early else None), depends_on)
+            stopping = (
+                partial(_is_hopeless, copy.deepcopy(trial) if stops_early else None),
+                depends_on,
+            )
             candidate = plan_candidate(self._planner, self.fold, trial.number, settings, stopping)
             self._open.append((trial, candidate))
         return [candidate for _, candidate in self._open]

@@ -9,11 +9,12 @@ from cube_ray.config.recipe import Recipe
 from cube_ray.data.cohort import Cohort
 from cube_ray.decoding.own_code import find_code
 from cube_ray.pipeline import inputs
-from cube_ray.pipeline.grid import Cell, in_seconds
+from cube_ray.pipeline.grid import Cell
 from cube_ray.pipeline.inventory import Inventory
 from cube_ray.pipeline.materials import Material, gather_material, hold_out
 from cube_ray.pipeline.sources import Embeddings, Segments, Source, sources_for
 from cube_ray.pipeline.trials import Trial
+from cube_ray.pipeline.windows import in_seconds
 from cube_ray.store.layout import Store
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal, TypeVar
 
 from cube_ray import files
 from cube_ray.config import Study
-from cube_ray.config.vision import is_own_architecture
+from cube_ray.config.towers import is_own_architecture
 from cube_ray.errors import InputError, WorkFailed
 from cube_ray.pipeline.curves import CurveLog, Logs
 from cube_ray.pipeline.groundwork import ImageWork
@@ -17,7 +17,6 @@ from cube_ray.pipeline.progress import console, say
 from cube_ray.pipeline.public_data import Supply, announce, download, find_data
 from cube_ray.pipeline.session import ray_session, temporary_log_folder
 from cube_ray.store.damage import Damaged
-from cube_ray.store.doubles import remove_doubles
 from cube_ray.store.layout import Store
 
 if TYPE_CHECKING:
@@ -128,7 +127,7 @@ def _compute(supply: Supply, until: Stage) -> tuple[Plan, dict[str, str]]:
     works: list[ImageWork] = [*plan.groundwork.segments, *plan.groundwork.embeddings]
     for work in works:
         if work.missing:
-            remove_doubles(work.of.table)
+            work.of.table.remove_doubles()
     return replace(plan, store=Store(plan.study.store)), failures
 
 

@@ -9,7 +9,7 @@ from cube_ray.pipeline.inventory import Image
 from cube_ray.pipeline.shards import ShardWriter, map_shards, shard_size
 from cube_ray.store.tables import ImageTable
 
-MEMORY = {"vit_b": 2.5 * GB, "vit_l": 3.5 * GB, "vit_h": 5.5 * GB}
+MEMORY = {"vit_b": 2.5 * GB, "vit_l": 3.5 * GB, "vit_h": 5.5 * GB, "custom": 3.5 * GB}
 GPU_SHARD = 256
 CPU_SHARD_AT_FULL_SIZE = 4  # a few minutes of work, which is what a crash costs
 

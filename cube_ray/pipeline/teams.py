@@ -6,9 +6,8 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
 from cube_ray.errors import InputError, StorageFailed, WorkFailed
+from cube_ray.pipeline.curves import OnEpoch
 from cube_ray.pipeline.hardware import THREADS_A_TRIAL, Node, Workers
-
-OnEpoch = Callable[[int, dict[str, float]], None]
 
 
 def team_workers(nodes: list[Node], size: int, gpus_work: bool = True) -> Workers:

@@ -1,7 +1,6 @@
 """What a worker does with a trial. No Ray here, so it also runs, and is timed, alone."""
 
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -15,14 +14,13 @@ from cube_ray.decoding.team import ALONE, Team
 from cube_ray.decoding.training import Trainer
 from cube_ray.decoding.training_set import TrainingSet
 from cube_ray.devices import describe
+from cube_ray.pipeline.curves import OnEpoch
 from cube_ray.pipeline.decoder_files import Card, TrainedDecoder
 from cube_ray.pipeline.trial_data import TrialData
 from cube_ray.pipeline.trials import Trial
 from cube_ray.store.damage import Damaged
 from cube_ray.store.node_cache import node_folder
 from cube_ray.store.units import Arrays, Unit
-
-OnEpoch = Callable[[int, dict[str, float]], None]
 
 
 def run_trial(

@@ -2,10 +2,12 @@
 
 import io
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -48,8 +50,7 @@ class ImageTable:
 
     def index(self) -> dict[Row, str]:
         """The shard of every stored row. Shards that are damaged are discarded."""
-        with ThreadPoolExecutor(READERS) as pool:
-            return {row: shard for rows in pool.map(_rows, self.shards()) for row, shard in rows}
+        return {row: shard for shard, rows in self._contents().items() for row in rows}
 
     def records(self) -> list[dict]:
         """The inputs, device and precision of each shard."""
@@ -60,11 +61,32 @@ class ImageTable:
         """Remove rows by writing their shards again without them."""
         index = self.index()
         for shard in {index[row] for row in rows}:
-            table = _read(shard)
-            kept = table.filter([row not in rows for row in _rows_of(table)])
-            files.remove(shard)  # first: a crash may cost work, but must not double a row
-            if len(kept):
-                self._write(kept)
+            self._rewrite(shard, without=rows)
+
+    def remove_doubles(self) -> None:
+        """Two runs can each compute an image, in shards that are cut differently.
+
+        A run looks rows up, but other readers would count both.
+        """
+        contents = self._contents()
+        counts = Counter(chain(*contents.values()))
+        for shard, rows in contents.items():
+            if doubles := {row for row in rows if counts[row] > 1}:
+                with suppress(Damaged):  # the other run has been here first
+                    self._rewrite(shard, without=doubles)
+                counts.subtract(doubles)
+
+    def _contents(self) -> dict[str, list[Row]]:
+        shards = self.shards()
+        with ThreadPoolExecutor(READERS) as pool:
+            return dict(zip(shards, pool.map(_rows, shards), strict=True))
+
+    def _rewrite(self, shard: str, without: Collection[Row]) -> None:
+        table = _read(shard)
+        kept = table.filter([row not in without for row in _rows_of(table)])
+        files.remove(shard)  # first: a crash may cost work, but must not double a row
+        if len(kept):
+            self._write(kept)
 
     def _write(self, table: pa.Table) -> None:
         sink = io.BytesIO()
@@ -132,7 +154,7 @@ def _select(shards: Mapping[str, str], digests: Iterable[str], column: str) -> I
     return prefetched(select, wanted, WHOLE_SHARD_READERS, WHOLE_SHARD_READERS)
 
 
-def _rows(shard: str) -> list[tuple[Row, str]]:
+def _rows(shard: str) -> list[Row]:
     columns = list(Row._fields)
     try:
         with files.open_file(shard, block_size=1 << 17) as file:
@@ -142,7 +164,7 @@ def _rows(shard: str) -> list[tuple[Row, str]]:
             table = _read(shard, columns)
         except Damaged:
             return []
-    return [(row, shard) for row in _rows_of(table)]
+    return _rows_of(table)
 
 
 def _rows_of(table: pa.Table) -> list[Row]:

@@ -65,7 +65,7 @@ def test_the_command_states_terms_and_fetches_only_what_is_missing(
     monkeypatch.setattr(catalogue, "CATALOGUE", local)
     app = App(default_command=fetch, result_action="return_value")
     app([str(tmp_path), "eeg", "--dry-run"])
-    assert "about 10.0 kB to download.\n  Terms: CC0." in capsys.readouterr().out
+    assert f"about 10.0 kB to download to {tmp_path}.\n  Terms: CC0." in capsys.readouterr().out
     assert server.starts == []
     app([str(tmp_path), "eeg", "--participants", "2"])
     assert [path.name for path in (tmp_path / "eeg").iterdir()] == ["sub-02"]

@@ -5,7 +5,8 @@ import pytest
 from PIL import Image
 
 from cube_ray.data.image_folder import ImageFolder
-from cube_ray.data.images import decode_image, find_images
+from cube_ray.data.images import decode_image
+from cube_ray.data.listing import find_images
 from tests.data.builders import refusal, touch
 
 

@@ -6,7 +6,9 @@ import pytest
 from PIL import Image
 
 from cube_ray.data import sizes
-from cube_ray.data.images import decode_image, find_images
+from cube_ray.data.images import decode_image
+from cube_ray.data.listing import find_images
+from cube_ray.pipeline.inventory import Inventory
 from tests.data.builders import (
     TEST,
     TRAIN,
@@ -31,9 +33,11 @@ def test_only_an_image_that_is_used_can_be_too_large(tmp_path):
     write_release(tmp_path)
     enlarge(tmp_path / "images/poster.tif")
     assert len(look(tmp_path).images) == len(TRAIN + TEST)
-    assert "poster.tif takes 3,000 MB" in refusal(find_images, str(tmp_path / "images"))
+    check = Inventory(None).images
+    assert "poster.tif takes 3,000 MB" in refusal(check, find_images(str(tmp_path / "images")))
     enlarge(tmp_path / "images/test_images" / TEST[0])
-    assert f"{TEST[0]} takes 3,000 MB, and the limit is 250 MB" in refusal(look, tmp_path)
+    message = refusal(check, look(tmp_path).images)
+    assert message.endswith(f"{TEST[0]} takes 3,000 MB, and the limit is 250 MB. Shrink the image.")
 
 
 def test_too_many_pixels_are_refused_from_the_header():

@@ -32,7 +32,7 @@ def tables_of(kind, rows):
 
 
 def learned(kind, views=1, samples=50):
-    """A training set with a learned target, and its blueprint, which uses dropout and batch norm."""
+    """A training set with a learned target, and a blueprint with dropout and batch norm."""
     torch.manual_seed(0)
     tables = [tables_of(kind, torch.randn(samples, *SHAPES[kind])) for _ in range(views)]
     signals, colours = torch.randn(samples, 4, 6), torch.rand(samples, 13)

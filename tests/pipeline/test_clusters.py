@@ -4,14 +4,18 @@ import io
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from cube_ray import files
+from cube_ray.config import load_study
+from cube_ray.pipeline.embed import CPU_WEIGHTS, GPU_WEIGHTS, passes
 from cube_ray.pipeline.hardware import GB, Node, Workers, image_workers, trial_workers
 from tests.pipeline.conftest import cube_ray
 
+PAPER = Path(__file__).parents[2] / "configs/paper.yaml"
 NARROW = ["experiments=[objects]", "protocols=[inter]", "variants=[colour]"]
 HOLD_A_CLUSTER = """
 import os, sys
@@ -104,6 +108,13 @@ def test_image_workers_fill_the_cluster_within_its_memory(nodes, images, expecte
 def test_small_trials_share_a_gpu(memory, sharing):
     workers = trial_workers([Node(8, 1, 64 * GB)], memory, gpu_memory=24 * GB)
     assert workers.count == int(1 / workers.gpus) == sharing
+
+
+def test_encoders_share_a_pass_as_far_as_their_weights_fit():
+    encoders = load_study(PAPER).encoders
+    assert passes(encoders, GPU_WEIGHTS) == [list(encoders)]
+    names = [[each.name for each in group] for group in passes(encoders, CPU_WEIGHTS)]
+    assert names[:2] == [["RN50", "RN101", "ViT-B-32", "ViT-B-16"], ["ViT-L-14"]]
 
 
 @pytest.mark.slow

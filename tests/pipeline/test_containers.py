@@ -8,8 +8,8 @@ import torch.nn.functional as F
 from cube_ray.config import Training
 from cube_ray.decoding.inference import apply_decoder
 from cube_ray.decoding.training import Trainer, TrainingSet
+from cube_ray.pipeline.materials import Member
 from cube_ray.pipeline.participants import store_participant
-from cube_ray.pipeline.trials import Member
 from cube_ray.store.layout import Store
 from tests.data.builders import look, make_epochs, save, things_images, write_epochs
 

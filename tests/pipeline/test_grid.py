@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from cube_ray.config import load_study
 from cube_ray.config.study import TimeCourse
-from cube_ray.pipeline.grid import expand, in_seconds, omissions, time_windows
+from cube_ray.pipeline.grid import expand, omissions
+from cube_ray.pipeline.windows import in_seconds, time_windows
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 

@@ -57,6 +57,7 @@ def test_a_recipe_recovers_the_signal_and_predict_repeats_it(tiny, target, decod
         ("patch_grid", "mlp"),
         ("blur_mix", "spatial_filters"),
         ("embedding", "ridge"),
+        ("embedding", "mlp"),
     ],
 )
 def test_every_view_trains_and_no_test_data_reaches_the_weights(tiny, target, decoder):

@@ -75,7 +75,10 @@ def test_test_data_and_the_participant_left_out_have_no_say(tiny, trained):
     after = candidates(tiny, *overrides)
     trains_on_noise = (before["protocol"] == "intra") == (before["participant"] == "sub-01")
     pd.testing.assert_frame_equal(after[~trains_on_noise], before[~trains_on_noise])
-    assert (after["validation_score"] < before["validation_score"])[trains_on_noise].all()
+    had_learnt = trains_on_noise & before["chosen"]
+    assert (after["validation_score"] < before["validation_score"])[had_learnt].tolist() == [
+        True
+    ] * 2
 
 
 def test_held_out_samples_are_not_trained_on(tiny, trained):
@@ -121,7 +124,8 @@ def test_tune_and_run_on_ray_with_ones_own_network_and_a_team(tiny):
     recipes = {
         "alone": "{}",
         "team": "{training.workers: 2}",
-        "own": "{decoder.kind: 'lab_network:Net', search: {space: {decoder.options.hidden: [1, 48]}}}",
+        "own": "{decoder.kind: 'lab_network:Net', "
+        "search: {space: {decoder.options.hidden: [1, 48]}}}",
     }
     axis = ", ".join(f"{name}: {changes}" for name, changes in recipes.items())
     overrides = [

@@ -3,7 +3,6 @@ import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cube_ray.store.doubles import remove_doubles
 from cube_ray.store.layout import Store
 from cube_ray.store.tables import Row, vectors_column
 
@@ -15,7 +14,7 @@ def test_every_row_is_left_once_however_shards_overlap(tmp_path_factory, shards)
         vectors = vectors_column(np.array([[n, n] for n in numbers], np.float32))
         rows = [Row(f"{n}.jpg", f"digest{n}") for n in numbers]
         table.write(rows, {"embedding": vectors}, {"device": "CPU"})
-    remove_doubles(table)
+    table.remove_doubles()
     left = pd.read_parquet(table.folder)
     found = sorted((row.image, *row.embedding) for row in left.itertuples())
     assert found == [(f"{n}.jpg", n, n) for n in sorted(set().union(*shards))]

@@ -4,8 +4,8 @@ import pytest
 import torch
 from skimage import data
 
-from cube_ray.config import Encoder
-from cube_ray.config.vision import PAPER_ENCODERS
+from cube_ray.config import Encoder, build_settings
+from cube_ray.config.vision import PAPER_ENCODERS, EmbedCommand
 from cube_ray.errors import InputError
 from cube_ray.vision.clip_weights import load_clip
 from cube_ray.vision.encoders import BATCH_SIZES, ImageEncoder
@@ -82,4 +82,4 @@ def test_weights_that_do_not_load_are_an_error(tmp_path, content):
 )
 def test_unknown_or_ambiguous_models_are_refused(settings, hint):
     with pytest.raises(InputError, match=hint):
-        load_clip(Encoder(name="mine", **settings))
+        load_clip(build_settings(EmbedCommand, {"encoder": settings}).encoder)

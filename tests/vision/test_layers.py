@@ -15,7 +15,7 @@ from cube_ray.vision.clip_weights import load_clip
 from cube_ray.vision.encoders import ImageEncoder
 
 CPU = torch.device("cpu")
-BLOCKS = {  # each architecture's stock blocks, and how their outputs become [images, patches, channels]
+BLOCKS = {  # the stock blocks, and how their outputs become [images, patches, channels]
     "RN50": (lambda v: [v.layer1, v.layer2, v.layer3, v.layer4], lambda x: x.flatten(2).mT),
     "ViT-S-32-alt": (lambda v: v.transformer.resblocks, lambda x: x[:, 1:]),
     "coca_ViT-B-32": (lambda v: v.transformer.resblocks, lambda x: x[:, 1:]),

@@ -8,7 +8,7 @@ from PIL import Image
 from cube_ray.config import Segmentation
 from cube_ray.errors import InputError
 from cube_ray.vision.sam.segmenter import Segmenter
-from cube_ray.vision.sam.weights import load_sam
+from cube_ray.vision.sam.weights import find_checkpoint, load_sam
 from tests.reference.sam import agreement, stock_generator, stock_labels
 
 CPU = torch.device("cpu")
@@ -76,6 +76,16 @@ def test_metas_checkpoint_gives_what_the_hubs_does(tmp_path):
     torch.testing.assert_close(found.state_dict(), from_hub, atol=0, rtol=0)
     with pytest.raises(InputError, match=r"sam\.pth is not a whole SAM vit_h"):
         load_sam(Segmentation(checkpoint=str(tmp_path / "sam.pth")))
+
+
+def test_a_custom_model_has_the_sizes_of_its_checkpoint():
+    stock = Segmentation(model="vit_b")
+    custom = load_sam(Segmentation(model="custom", checkpoint=find_checkpoint(stock)))
+    found, expected = (
+        [(block.window_size, block.attn.num_heads) for block in sam.image_encoder.blocks]
+        for sam in (custom, load_sam(stock))
+    )
+    assert found == expected
 
 
 def test_a_checkpoint_cannot_run_code(tmp_path):

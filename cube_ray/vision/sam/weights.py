@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from safetensors.torch import load_file
 from segment_anything import sam_model_registry
+from segment_anything.build_sam import _build_sam
 from segment_anything.modeling import Sam
 
 from cube_ray.config import Segmentation
@@ -55,10 +56,12 @@ def find_checkpoint(settings: Segmentation) -> str:
 
 def load_sam(settings: Segmentation) -> Sam:
     checkpoint = find_checkpoint(settings)
-    with torch.device("meta"):  # no random weights to fall back on, nor to wait for
-        sam = sam_model_registry[settings.model]()
     try:
-        sam.load_state_dict(_read_weights(checkpoint), assign=True)
+        weights = _read_weights(checkpoint)
+        with torch.device("meta"):  # no random weights to fall back on, nor to wait for
+            is_custom = settings.model == "custom"
+            sam = _sized_like(weights) if is_custom else sam_model_registry[settings.model]()
+        sam.load_state_dict(weights, assign=True)
     except Exception as error:
         raise InputError(
             f"{checkpoint} is not a whole SAM {settings.model} checkpoint. Download it again, or "
@@ -81,6 +84,14 @@ def resize_input(sam: Sam, size: int) -> Sam:
         sam.prompt_encoder.input_image_size = (size, size)
         sam.prompt_encoder.image_embedding_size = (grid, grid)
     return sam
+
+
+def _sized_like(weights: dict[str, torch.Tensor]) -> Sam:
+    _, grid, _, width = weights["image_encoder.pos_embed"].shape
+    depth = sum(name.endswith("attn.rel_pos_h") for name in weights)
+    tables = [weights[f"image_encoder.blocks.{block}.attn.rel_pos_h"] for block in range(depth)]
+    spanning = [block for block, table in enumerate(tables) if len(table) == 2 * grid - 1]
+    return _build_sam(width, depth, width // tables[0].shape[1], spanning)
 
 
 def _read_weights(checkpoint: str) -> dict[str, torch.Tensor]:
