@@ -6,9 +6,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import torch
-from PIL import Image as Picture
 
-from benchmarks.studies import NOWHERE, Scratch, write_recordings
+from benchmarks.studies import NOWHERE, Scratch, write_labels, write_placeholders, write_recordings
 from cube_ray.config import load_study
 from cube_ray.config.towers import tower_of
 from cube_ray.pipeline.participants import store_participant
@@ -22,23 +21,16 @@ SHARD = 1024
 
 
 def simulate_study(folder: Path) -> Scratch:
-    """Images are only placeholders."""
     rng = np.random.default_rng(1)
     scratch = Scratch(folder, folder / "images")
-    scratch.images.mkdir(parents=True)
-    names = [f"concept{number:05}_01.png" for number in range(TEST + TRAIN)]
-    for number, name in enumerate(names):
-        Picture.new("RGB", (8, 8), number).save(scratch.images / name)
+    names = write_placeholders(scratch.images, TEST + TRAIN)
     latents = rng.standard_normal((len(names), LATENTS), np.float32)
     planted = STRENGTH * latents @ rng.standard_normal((LATENTS, SHAPE[0] * SHAPE[1]), np.float32)
     signals = write_recordings(folder / "eeg", names, TEST, SHAPE, planted.reshape(-1, *SHAPE))
     shares = (latents[:, :13] > 1) / 2
     for name, array in {"latents": latents, "signals": signals, "shares": shares}.items():
         np.save(folder / name, array.astype(np.float32))
-    (folder / "colours").mkdir()
-    for split, rows in {"test": slice(TEST), "train": slice(TEST, None)}.items():
-        labels = dict(zip(names[rows], shares[rows], strict=True))
-        np.save(folder / "colours" / split, np.array(labels), allow_pickle=True)
+    write_labels(folder / "colours", names, TEST, shares)
     return scratch
 
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import cyclopts
 
 from benchmarks import things_like
-from benchmarks.stage_watch import in_all, show, watch_stages
+from benchmarks.stage_watch import by_name, in_all, show, watch_stages
 from cube_ray import files
 from cube_ray.cli.options import Overrides
 from cube_ray.config.vision import PAPER_ENCODERS
@@ -65,7 +65,7 @@ def rehearse(
         "`run`, all stored": job,
     }.items():
         stages = watch_stages(command)
-        show([*(stages if name == "The run" else ()), in_all(name, stages)])
+        show([*(by_name(stages) if name == "The run" else ()), in_all(name, stages)])
         if server:
             print(f"S3 requests: {dict(Counter(method for method, _ in server.served))}")
             server.served.clear()
@@ -79,7 +79,7 @@ def _simulate(folder: Path, like: Path | None, participants: int, share: float) 
     data = folder / "data"
     eeg, meg = things_like.image_names(like, share)
     things_like.write_images(data, eeg, meg)
-    things_like.write_labels(data, eeg, like)
+    things_like.write_colours(data, eeg, like)
     for number in range(1, participants + 1):
         things_like.write_eeg(data / f"eeg/sub-{number:02}", eeg)
     things_like.write_meg(data / "meg/sub-01", meg)

@@ -65,6 +65,11 @@ def watch_stages(command: Sequence[str]) -> list[Stage]:
     return stages
 
 
+def by_name(stages: Sequence[Stage]) -> list[Stage]:
+    names = dict.fromkeys(stage.name for stage in stages)
+    return [in_all(name, [each for each in stages if each.name == name]) for name in names]
+
+
 def in_all(name: str, stages: Sequence[Stage]) -> Stage:
     peaks = (max(getattr(s, f) for s in stages) for f in ("memory", "driver_memory", "driver_read"))
     return Stage(name, sum(stage.seconds for stage in stages), *peaks)

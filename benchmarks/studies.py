@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image as Picture
 
 NOWHERE = {"device": "none", "precision": "none"}  # where made-up results were computed
 
@@ -27,17 +28,37 @@ class Scratch:
         return config
 
 
+def write_placeholders(folder: Path, count: int) -> list[str]:
+    """Images that differ, and show nothing."""
+    folder.mkdir(parents=True)
+    names = [f"concept{number:06}_01.png" for number in range(count)]
+    for number, name in enumerate(names):
+        Picture.new("RGB", (8, 8), number).save(folder / name)
+    return names
+
+
+def write_labels(folder: Path, images: Sequence[str], test: int, shares: np.ndarray) -> None:
+    folder.mkdir()
+    for split, rows in {"test": slice(test), "train": slice(test, None)}.items():
+        labels = dict(zip(images[rows], shares[rows], strict=True))
+        np.save(folder / split, np.array(labels), allow_pickle=True)
+
+
 def write_recordings(
     folder: Path,
     images: Sequence[str],
     test: int,
     shape: tuple[int, int],
     planted: np.ndarray | None = None,
+    participant: int = 1,
 ) -> np.ndarray:
     """One participant in the authors' container: noise, plus `planted`. Test rows come first."""
-    signals = np.random.default_rng(0).standard_normal((len(images), *shape), np.float32)
+    signals = np.random.default_rng(participant - 1).standard_normal(
+        (len(images), *shape), np.float32
+    )
     signals = (signals if planted is None else signals + planted).astype(np.float16)
-    (folder / "sub-01").mkdir(parents=True)
+    folder = folder / f"sub-{participant:02}"
+    folder.mkdir(parents=True)
     for split, rows in {"test": slice(test), "train": slice(test, None)}.items():
         content = {
             "eeg": signals[rows, None],
@@ -46,5 +67,5 @@ def write_recordings(
             "times": np.arange(shape[1]) / 250,
             "simulated": True,
         }
-        torch.save(content, folder / "sub-01" / f"{split}.pt", pickle_protocol=5)
+        torch.save(content, folder / f"{split}.pt", pickle_protocol=5)
     return signals

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from PIL import Image as Picture
 
+from benchmarks.studies import write_labels
 from cube_ray.colours import COLOURS
 from cube_ray.data.listing import find_images
 from cube_ray.data.things import EEG_CHANNELS, concept_of, in_event_order
@@ -58,15 +59,14 @@ def write_images(data: Path, eeg: Splits, meg: Splits) -> None:
             written[name] = file
 
 
-def write_labels(data: Path, eeg: Splits, like: Path | None) -> None:
+def write_colours(data: Path, eeg: Splits, like: Path | None) -> None:
     folder = data / "colour_annotations"
     if like:
         shutil.copytree(like / folder.name, folder)
         return
-    folder.mkdir()
-    for split, names in eeg.items():
-        shares = {name: np.resize(_colours(name) > 180, len(COLOURS)) / 2 for name in names}
-        np.save(folder / split, np.array(shares), allow_pickle=True)
+    names = eeg["test"] + eeg["train"]
+    shares = np.array([np.resize(_colours(name) > 180, len(COLOURS)) / 2 for name in names])
+    write_labels(folder, names, len(eeg["test"]), shares)
 
 
 def write_eeg(folder: Path, images: Splits) -> None:

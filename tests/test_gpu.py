@@ -11,14 +11,19 @@ from segment_anything import sam_model_registry
 from torch.testing import assert_close
 
 from cube_ray.config import Segmentation, Training
+from cube_ray.config.recipe import Network, Recipe
+from cube_ray.decoding.features import Features
 from cube_ray.decoding.inference import apply_decoder
+from cube_ray.decoding.ridge import fit_ridge
 from cube_ray.decoding.training import Trainer, TrainingSet
+from cube_ray.decoding.validation import held_out_similarity
 from cube_ray.vision.encoders import ImageEncoder
 from cube_ray.vision.sam.geometry import measure, plan_geometry, to_pixels
 from cube_ray.vision.sam.mask_decoder import decode, point_tokens, tabulate
 from cube_ray.vision.sam.segmenter import Segmenter
 from cube_ray.vision.sam.upscaling import as_pictures, plan_upscaler, upscale
 from cube_ray.vision.sam.weights import resize_input
+from tests.decoding.test_recipes import SHAPES, learned
 from tests.decoding.test_training import planted, trained
 from tests.reference.sam import agreement
 
@@ -94,6 +99,26 @@ def test_training_follows_the_cpu():
     assert (there.prior.levels.cpu() == here.prior.levels).all()
     expected = apply_decoder(here.decoder, signals, gallery)
     assert_close(apply_decoder(there.decoder, signals, gallery.cuda()), expected, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("kind", SHAPES)
+def test_a_learned_target_trains_and_applies_as_on_the_cpu(kind):
+    data, blueprint = learned(kind)
+    tables = [[t if kind == "patch_grid" else t.cuda() for t in data.targets.tables[0]]]
+    moved = TrainingSet(data.signals.cuda(), data.images.cuda(), Features(tables, GPU), None)
+    trainer = Trainer(moved, blueprint.recipe.training, (0, 0), blueprint=blueprint)
+    assert np.isfinite(list(trainer.epochs())).all()
+    found = held_out_similarity(trainer.decoder, moved)
+    assert_close(found, held_out_similarity(trainer.decoder.cpu(), data), atol=2e-3, rtol=0)
+
+
+def test_ridge_follows_the_cpu():
+    data = planted()[0]
+    blueprint = data.blueprint(Recipe(network=Network(kind="ridge")))
+    held_out = torch.arange(len(data.signals)) < 50
+    here = fit_ridge(data, blueprint, held_out)
+    there = fit_ridge(on_gpu(data), blueprint, held_out.cuda())
+    assert_close(there.held_out_similarity, here.held_out_similarity, atol=1e-3, rtol=0)
 
 
 def test_bfloat16_training_learns_and_repeats_exactly():

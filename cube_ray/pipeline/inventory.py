@@ -66,7 +66,7 @@ class Inventory:
         problems, learnt = Problems(), {}
         pool = ThreadPoolExecutor(READERS)
         try:
-            with progress(title, len(unknown)) as advance:
+            with progress(title, len(unknown), minor=True) as advance:
                 for file, job in [(file, pool.submit(digest, file)) for file in unknown]:
                     try:
                         with problems.gather():

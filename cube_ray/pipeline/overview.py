@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from rich.filesize import decimal
 from rich.table import Table
 
+from cube_ray.analysis.wording import count
 from cube_ray.pipeline.footprint import node_cache_size, store_growth
 from cube_ray.pipeline.groundwork import ImageWork
 from cube_ray.pipeline.materials import Material
@@ -45,9 +46,10 @@ def show_plan(plan: Plan) -> None:
 
 def _describe(material: Material) -> Iterator[str]:
     cohort, tested = material.cohort, material.first_training_image
+    people = count(len(cohort.participants), "participant")
     yield (
-        f"{material.name}{' (SIMULATED)' if cohort.simulated else ''}: {len(cohort.participants)} "
-        f"participants, {len(material.images) - tested:,} training and {tested:,} test images, "
+        f"{material.name}{' (SIMULATED)' if cohort.simulated else ''}: {people}, "
+        f"{len(material.images) - tested:,} training and {tested:,} test images, "
         f"{len(cohort.channels)} channels, {cohort.times[0]:g} to {cohort.times[-1]:g} s "
         f"at {cohort.sfreq:g} Hz"
     )

@@ -15,6 +15,7 @@ from rich.progress import (
     TimeRemainingColumn,
 )
 
+SECONDS_WORTH_A_LINE = 2
 SECONDS_BETWEEN_LINES = 30
 
 # File names and other text of the user's are never read as markup.
@@ -26,8 +27,11 @@ def say(text: str) -> None:
 
 
 @contextmanager
-def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Yields a function to count finished items with. A terminal gets a bar, a log gets lines."""
+def progress(title: str, total: int, *, minor: bool = False) -> Iterator[Callable[[int], None]]:
+    """Yields a function to count finished items with. A terminal gets a bar, a log gets lines.
+
+    What is `minor` leaves no line unless it took a while.
+    """
     columns = (TextColumn(title, markup=False), BarColumn(), MofNCompleteColumn())
     bar = Progress(
         *columns,
@@ -64,7 +68,9 @@ def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
     finally:
         if not bar.disable:
             bar.stop()
-    say(f"{title}: {done}/{total} in {_clock(time.monotonic() - started)}")
+    seconds = time.monotonic() - started
+    if not minor or seconds > SECONDS_WORTH_A_LINE:
+        say(f"{title}: {done}/{total} in {_clock(seconds)}")
 
 
 def _clock(seconds: float) -> timedelta:

@@ -56,10 +56,11 @@ def write_embeddings(
     def paint_segments(request: Request, photograph: np.ndarray) -> np.ndarray:
         return paint(to_canvas(photograph), labels_from_png(labels[request.image.digest]), fill)
 
+    wanted = [(request.image.row, set(request.sources)) for request in requests]
     for source, vectors in embed_requests(encoders, requests, paint_segments).items():
         encoder = encoders[source.encoder]
         tables[source].write(
-            [request.image.row for request in requests if source in request.sources],
+            [row for row, sources in wanted if source in sources],
             {"embedding": vectors_column(vectors)},
             describe(encoder.device, encoder.dtype),
         )

@@ -29,8 +29,7 @@ INTRODUCTION = """\
 # Configuration
 
 A study is a YAML file. Relative paths start at that file, and those given with `--set` at the
-working directory. An unknown or repeated key is an error. A grid may have up to 200,000 rows of
-results for each data set.
+working directory. An unknown or repeated key is an error.
 
 ```yaml
 datasets:
