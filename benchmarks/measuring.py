@@ -15,7 +15,7 @@ from typing import Any
 import psutil
 import torch
 
-from cube_ray.devices import claim_threads
+from cube_ray.devices import claim
 
 CORES = len(psutil.Process().cpu_affinity()) if sys.platform == "linux" else os.cpu_count() or 1
 ON_GPU = torch.cuda.is_available()
@@ -59,7 +59,7 @@ def command(*arguments: str) -> Measurement:
 
 
 def _run(contender: Contender, threads: int) -> tuple[float, int, Any]:
-    claim_threads(threads)  # the baselines get our malloc settings too: stock SAM is twice as fast
+    claim(threads, ON_GPU)  # the baselines get our malloc settings too: stock SAM is twice as fast
     work = contender()
     started = _now()
     result = work()

@@ -10,8 +10,11 @@ from cube_ray.config.base import Precision
 M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8  # from malloc.h
 
 
+_may_use_gpu = True
+
+
 def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    return torch.device("cuda" if _may_use_gpu and torch.cuda.is_available() else "cpu")
 
 
 def has_native_bfloat16(device: torch.device) -> bool:
@@ -33,8 +36,10 @@ def describe(device: torch.device, dtype: torch.dtype) -> dict[str, str]:
     return {"device": name, "precision": str(dtype).removeprefix("torch.")}
 
 
-def claim_threads(threads: int) -> None:
-    """Set up a worker process that has `threads` cores to itself."""
+def claim(threads: int, gpus: float) -> None:
+    """Set up a worker process that has `threads` cores to itself, and that share of a GPU."""
+    global _may_use_gpu
+    _may_use_gpu = gpus > 0  # Ray shows a node's GPUs even to a worker that was given none
     torch.set_num_threads(max(1, threads))
     # Have glibc reuse large blocks. Mapping them afresh costs as much as computing on them.
     if platform.libc_ver()[0] == "glibc":

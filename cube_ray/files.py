@@ -91,18 +91,19 @@ def write_bytes(location: str, content: bytes) -> None:
     if is_remote(location):
         filesystem(location).pipe_file(location, content)  # an object appears only when whole
         return
-    with _replacing(Path(location)) as partial:
+    with replacing(Path(location)) as partial:
         partial.write_bytes(content)
 
 
 def download(location: str, path: str) -> None:
     """Copy a file to this machine, whole or not at all."""
-    with _replacing(Path(path)) as partial:
+    with replacing(Path(path)) as partial:
         filesystem(location).get_file(location, str(partial))
 
 
 @contextmanager
-def _replacing(target: Path) -> Iterator[Path]:
+def replacing(target: Path) -> Iterator[Path]:
+    """Yields a path to write to, which then takes the place of `target`."""
     partial = target.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)

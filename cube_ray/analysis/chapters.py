@@ -63,7 +63,8 @@ def build_chapter(
     choices = choices_by_arm(study.chosen, dataset, results, [arm.labels for arm in arms])
     if first.labels and len(results):
         chosen = [choice for of_arm in choices.values() for choice in of_arm]
-        shared = recipes.describe([arm.study for arm in arms], chosen)
+        only_some = "" if all(choices.values()) else ", in the arms that the table of choices lists"
+        shared = recipes.describe([arm.study for arm in arms], chosen, only_some)
         section = axes_section(by_experiment(results, study, shared), arms)
         sections.append(marked(section, _if_incomplete(results), shared))
     if any(choices.values()):

@@ -16,7 +16,7 @@ def setting_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
-def describe(studies: Sequence[Study], choices: Sequence[Choice]) -> str:
+def describe(studies: Sequence[Study], choices: Sequence[Choice], where: str = "") -> str:
     """The departures of target and decoder that all `studies` share, and what was chosen."""
     chosen = list(dict.fromkeys(name for each in choices for name in flattened(each.settings)))
     first, *others = map(_departures, studies)
@@ -27,8 +27,9 @@ def describe(studies: Sequence[Study], choices: Sequence[Choice]) -> str:
         and not any(f"{name}.".startswith(f"{each}.") for each in chosen)
     }
     parts = [_listed(shared)] if shared else []
-    parts += [f"{', '.join(chosen)} chosen for each fold on validation"] if chosen else []
-    return wording.printable(f"Not CUBE's recipe: {'; '.join(parts)}.") if parts else ""
+    parts += [f"{', '.join(chosen)} chosen for each fold on validation{where}"] if chosen else []
+    lead = "Not CUBE's recipe" if shared or not where else "Not all CUBE's recipe"
+    return wording.printable(f"{lead}: {'; '.join(parts)}.") if parts else ""
 
 
 def describe_schedule(study: Study) -> str:
@@ -40,7 +41,7 @@ def describe_schedule(study: Study) -> str:
 
 def on_loss(studies: Sequence[Study]) -> str:
     """For exhibits that speak of training with and without the contrastive loss."""
-    if all(study.decoder.kind != "ridge" for study in studies):
+    if all(not study.decoder.is_ridge for study in studies):
         return ""
     return (
         "Ridge regression has no contrastive loss: for it, the words say only whether it is "

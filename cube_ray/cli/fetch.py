@@ -6,8 +6,6 @@ from cyclopts import Parameter
 
 from cube_ray.errors import InputError
 
-FOR_THE_PAPER = ("colours", "images", "eeg")
-
 
 def fetch(
     destination: str,
@@ -30,15 +28,16 @@ def fetch(
         Only state sizes and terms.
     """
     from cube_ray.config.base import resolve_location
+    from cube_ray.config.datasets import THINGS_EEG
     from cube_ray.data.catalogue import CATALOGUE
     from cube_ray.data.fetching import choose
-    from cube_ray.pipeline.public_data import announce, download, still_to_fetch
+    from cube_ray.pipeline.public_data import PROVIDERS, announce, download, still_to_fetch
 
     if destination in CATALOGUE:
         raise InputError(f"Name the destination first, as in `cube-ray fetch data {destination}`.")
     destination = resolve_location(destination)
     collections = still_to_fetch(
-        choose(what or FOR_THE_PAPER, participants, CATALOGUE), destination
+        choose(what or PROVIDERS[THINGS_EEG], participants, CATALOGUE), destination
     )
     announce(collections, destination)
     if dry_run:

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, JsonValue
 
 from cube_ray.colours import COLOURS
-from cube_ray.config.changes import flattened
+from cube_ray.config.changes import flattened, overlap
 
 MOST_ARMS = 500
 Labels = tuple[tuple[str, str], ...]  # each axis, with the name of one of its values
@@ -32,7 +32,7 @@ RESULT_COLUMNS = re.compile(
 
 def combinations(axes: Mapping[str, Any]) -> Iterator[tuple[Labels, Changes]]:
     """Every way to take one value of each axis. The first has the first of each."""
-    for chosen in product(*(_values(*axis).items() for axis in axes.items())):
+    for chosen in product(*(values_of(*axis).items() for axis in axes.items())):
         labels = tuple((axis, label) for axis, (label, _) in zip(axes, chosen, strict=True))
         yield labels, {name: value for _, changes in chosen for name, value in changes.items()}
 
@@ -41,7 +41,7 @@ def in_words(labels: Labels) -> str:
     return ", ".join(f"{axis} = {label}" for axis, label in labels)
 
 
-def _values(axis: str, given: Any) -> dict[str, Changes]:
+def values_of(axis: str, given: Any) -> dict[str, Changes]:
     if isinstance(given, dict):
         return {label: flattened(changes) for label, changes in given.items()}
     return {v if isinstance(v, str) else json.dumps(v): {axis: v} for v in given}
@@ -65,7 +65,7 @@ def _check_form(given: Any) -> Any:
 def _check_axes(axes: dict[str, Any]) -> dict[str, Any]:
     owners: dict[str, str] = {}
     for axis, given in axes.items():
-        values = _values(axis, given)
+        values = values_of(axis, given)
         if len(values) < len(given):
             raise ValueError(f"`{axis}` lists a value twice; remove one")
         if not re.fullmatch(r"\w[\w.+-]{0,79}", axis):
@@ -73,8 +73,7 @@ def _check_axes(axes: dict[str, Any]) -> dict[str, Any]:
         for setting in (name for changes in values.values() for name in changes):
             _check_variable(setting)
             for other, owner in owners.items():
-                shorter, longer = sorted((f"{setting}.", f"{other}."), key=len)
-                if owner != axis and longer.startswith(shorter):
+                if owner != axis and overlap(setting, other):
                     raise ValueError(f"`{owner}` and `{axis}` both set `{setting}`; join them")
             owners[setting] = axis
         if RESULT_COLUMNS.fullmatch(axis):

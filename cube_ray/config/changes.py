@@ -24,6 +24,12 @@ def flattened(changes: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def overlap(first: str, second: str) -> bool:
+    """Whether two names are one setting, or a section and a setting in it."""
+    shorter, longer = sorted((f"{first}.", f"{second}."), key=len)
+    return longer.startswith(shorter)
+
+
 def _replace(tree: Any, path: list[str], value: Any) -> Any:
     if not path:
         return value

@@ -92,11 +92,9 @@ def _refuse_overruled(study: Study, overrides: Sequence[str]) -> None:
     """`--set` must never be without effect."""
     along_axes = [set(changes) for _, changes in combinations(study.axes)]
     overruled = set.intersection(*along_axes)
-    if study.chosen and not study.axes:
-        overruled |= set.intersection(*(set(choice.settings) for choice in study.chosen))
     for override in overrides:
         if (name := override.partition("=")[0].strip()) in overruled:
             raise InputError(
-                f"--set {override} would have no effect: `axes` or `chosen` sets `{name}` for "
+                f"--set {override} would have no effect: `axes` sets `{name}` for "
                 "every decoder. Change it there."
             )

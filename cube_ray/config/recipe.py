@@ -92,6 +92,16 @@ class Network(Settings):
     def is_own(self) -> bool:
         return self.kind not in BUILT_IN
 
+    @property
+    def is_ridge(self) -> bool:
+        return self.kind == "ridge"
+
+    def ignores(self, setting: str) -> bool:
+        """Whether this setting of `training` has no effect on it."""
+        if self.is_ridge:
+            return setting != "projector_weight"
+        return setting == "dropout" and self.kind != "mlp"
+
     @model_validator(mode="after")
     def _check_kind(self) -> "Network":
         if self.is_own and not IMPORT_PATH.fullmatch(self.kind):

@@ -51,7 +51,7 @@ Dimension = Annotated[
 class Search(Settings):
     space: dict[str, Dimension] = Field(default_factory=dict)
     """Dotted settings under `training`, `target` or `decoder`, each with a list of values or
-    `{low, high, log}`."""
+    `{low, high, log}`. Whole ends give whole numbers, except for the fractions of `training`."""
     trials: Annotated[Count, Field(le=1000)] = 20
     """Candidates for each fold. If lists alone give no more, each combination is tried once."""
     round_size: Count = 4
@@ -65,6 +65,20 @@ class Search(Settings):
     it, otherwise its first."""
     seed: Seed = 0
     """Of Optuna's sampler."""
+
+    @property
+    def representatives(self) -> dict[str, tuple]:
+        """Each setting's values; of a range, its ends."""
+        return {
+            name: (each.low, each.high) if isinstance(each, Range) else each
+            for name, each in self.space.items()
+        }
+
+    def one_at_a_time(self) -> list[dict[str, Any]]:
+        """The first of every setting's representatives, and then each other one in its place."""
+        values = self.representatives
+        first = {name: each[0] for name, each in values.items()}
+        return [first, *(first | {name: v} for name, each in values.items() for v in each[1:])]
 
     @field_validator("space")
     @classmethod
@@ -85,4 +99,4 @@ class Choice(Settings):
     participant: Name
     arm: dict[str, str] = Field(default_factory=dict)
     settings: dict[str, JsonValue]
-    validated_on: str  # stands for the fold's participants and training images
+    validated_on: str  # stands for the fold's data, and the settings that were not searched

@@ -1,13 +1,17 @@
 """Combinations of settings that make no sense, though each is valid alone."""
 
+from collections.abc import Iterable, Sequence
+from itertools import product
 from typing import TYPE_CHECKING
 
+from cube_ray.config.axes import values_of
 from cube_ray.config.base import nearest
+from cube_ray.config.changes import overlap
 from cube_ray.config.recipe import Target
 from cube_ray.config.towers import tower_of
 
 if TYPE_CHECKING:
-    from cube_ray.config.study import Study
+    from cube_ray.config.study import Arm, Study
 
 
 def check_sense(study: "Study") -> None:
@@ -16,13 +20,40 @@ def check_sense(study: "Study") -> None:
     _check_target(study.target)
     if study.target.uses_layer:
         _check_layers(study)
-    if study.decoder.kind == "ridge":
+    if study.decoder.is_ridge:
         _check_ridge(study)
     if "colour" in study.experiments and not study.training.projector_weight:
         raise ValueError(
             "the `colour` experiment needs the projector; remove it from `experiments`, "
             "or set `training.projector_weight` above 0"
         )
+
+
+def check_effect(varied: Iterable[str], studies: Sequence["Study"]) -> None:
+    """A flat curve along a setting that nothing reads would pass for a finding."""
+    for name in varied:
+        section, _, setting = name.partition(".")
+        if section == "training" and setting and all(s.decoder.ignores(setting) for s in studies):
+            raise ValueError(
+                f"`{name}` has no effect on `{studies[0].decoder.kind}`, so it cannot be varied"
+            )
+
+
+def check_axes_are_not_searched(study: "Study", arm: "Arm") -> None:
+    """What is chosen replaces the axis's value, which the results would still show."""
+    if not (search := arm.study.search):
+        return
+    for axis, label in arm.labels:
+        changed = values_of(axis, study.axes[axis])[label]
+        if any(overlap("search", name) for name in changed):
+            continue  # a recipe with a search of its own
+        epochs = [axis] if axis == "training.epochs" and search.choose_epoch else []
+        for name, searched in product(changed, [*search.space, *epochs]):
+            if overlap(name, searched):
+                raise ValueError(
+                    f"`{name}` is both along the axis `{axis}` and chosen by `search`; remove one"
+                    + (", or set `search.choose_epoch: false`" if epochs else "")
+                )
 
 
 def _check_encoder_names(study: "Study") -> None:

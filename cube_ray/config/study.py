@@ -24,8 +24,8 @@ from cube_ray.config.changes import with_setting
 from cube_ray.config.datasets import THINGS_MEG, Dataset
 from cube_ray.config.explaining import explain
 from cube_ray.config.recipe import BUILT_IN, MEG_FILTERS, SCHEDULES, Network, Recipe, Target
-from cube_ray.config.search import Choice, Range, Search, Validation
-from cube_ray.config.sense import check_sense
+from cube_ray.config.search import Choice, Search, Validation
+from cube_ray.config.sense import check_axes_are_not_searched, check_effect, check_sense
 from cube_ray.config.training import Training
 from cube_ray.config.vision import PAPER_ENCODERS, Embedding, NamedEncoder, Segmentation
 
@@ -178,24 +178,24 @@ class Study(Settings):
 
     @model_validator(mode="after")
     def _check_every_combination(self) -> "Study":
-        arms = {frozenset(arm.labels): arm.study for arm in self.arms}
+        arms = {frozenset(arm.labels): arm for arm in self.arms}
+        check_effect(self.axes, [arm.study for arm in arms.values()])
+        for each in arms.values():
+            check_axes_are_not_searched(self, each)
         if not self.axes:
             check_sense(self)
-            for changes in _corners(self.search) if self.search else ():
-                self.with_recipe(changes, "in `search.space`")
+            if self.search:
+                corners = [self.with_recipe(c, "in `search.space`") for c in _corners(self.search)]
+                check_effect(self.search.space, corners)
         for choice in self.chosen:
             if arm := arms.get(frozenset(choice.arm.items())):
-                arm.with_recipe(choice.settings, f"in `chosen`, for {choice.participant}")
+                arm.study.with_recipe(choice.settings, f"in `chosen`, for {choice.participant}")
         return self
 
 
 def _corners(search: Search) -> Iterator[dict[str, Any]]:
-    """Each value on its own, and then their combinations. A range is represented by its ends."""
-    values = {
-        name: (each.low, each.high) if isinstance(each, Range) else each
-        for name, each in search.space.items()
-    }
-    first = {name: each[0] for name, each in values.items()}
-    yield from (first | {name: value} for name, each in values.items() for value in each)
+    """Each value on its own, and then their combinations."""
+    values = search.representatives
+    yield from search.one_at_a_time()
     for corner in islice(product(*values.values()), MOST_ARMS):
         yield dict(zip(values, corner, strict=True))

@@ -96,6 +96,12 @@ class Encoder(Settings):
     checkpoint: Location | None = None
     """A local file to load instead. `weights` then says what it was copied or tuned from."""
 
+    @property
+    def local_files(self) -> dict[str, str]:
+        """By setting."""
+        own = {"architecture": self.architecture} if is_own_architecture(self.architecture) else {}
+        return own | ({"checkpoint": self.checkpoint} if self.checkpoint else {})
+
 
 def _check_architecture(encoder: Encoder) -> Encoder:
     tower_of(encoder.architecture)

@@ -8,7 +8,6 @@ import shutil
 import tempfile
 import urllib.error
 import urllib.request
-import uuid
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping, Sequence
@@ -17,10 +16,12 @@ from http import HTTPStatus
 from http.client import HTTPException
 from pathlib import Path
 
+from filelock import FileLock
+
 from cube_ray.config.base import nearest
 from cube_ray.data.catalogue import CATALOGUE, Collection, Download
 from cube_ray.errors import InputError, Problems, WorkFailed
-from cube_ray.files import filesystem, is_remote, list_files, read_bytes, write_bytes
+from cube_ray.files import filesystem, is_remote, list_files, read_bytes, replacing, write_bytes
 
 CHUNK_BYTES = 1 << 20
 TIMEOUT = 60  # seconds of silence
@@ -68,8 +69,13 @@ def is_fetched(download: Download, destination: str) -> bool:
 
 def fetch_one(download: Download, destination: str, progress: Progress = lambda *_: None) -> None:
     """Download, check and deliver. Nothing appears under its final name until it is whole."""
-    staging = _staging_folder(destination)
-    partial = staging / f"{_label(download)}.partial"
+    partial = _staging_folder(destination) / f"{_label(download)}.partial"
+    with FileLock(partial.with_suffix(".lock")):  # two runs would both append to it
+        if not is_fetched(download, destination):
+            _fetch(download, partial, destination, progress)
+
+
+def _fetch(download: Download, partial: Path, destination: str, progress: Progress) -> None:
     try:
         _download(download, partial, progress)
     except (OSError, HTTPException) as error:
@@ -182,9 +188,6 @@ def _deliver(file: Path, location: str) -> None:
     if is_remote(location):
         filesystem(location).put_file(str(file), location)  # an object appears only when whole
         return
-    target = Path(location)
-    target.parent.mkdir(parents=True, exist_ok=True)
     # The folder may be a link to another disk, and a move across disks is a copy.
-    arriving = target.with_name(f".{uuid.uuid4().hex}.partial")
-    shutil.move(file, arriving)
-    arriving.replace(target)
+    with replacing(Path(location)) as arriving:
+        shutil.move(file, arriving)

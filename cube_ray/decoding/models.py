@@ -28,7 +28,7 @@ class Blueprint:
     code: OwnCode | None = None
 
     def build(self) -> "Decoder":
-        return (RidgeDecoder if self.recipe.network.kind == "ridge" else GradientDecoder)(self)
+        return (RidgeDecoder if self.recipe.network.is_ridge else GradientDecoder)(self)
 
 
 class Decoder(nn.Module):

@@ -19,6 +19,7 @@ class Candidate:
     trials: Sequence[Trial]  # whose similarities are added
     held_out: HeldOut
     curve: Unit  # its score after each epoch
+    checkpoint: Unit
     is_hopeless: Callable[[int, float], bool]  # asked after each epoch, with its score
 
 
@@ -51,4 +52,5 @@ def plan_candidate(
     }
     name = f"{trials[-1].decoder.name}_candidate{number}"
     curve = planner.store.unit("validations", name, described)
-    return Candidate(settings, trials, held_out, curve, stopping[0])
+    checkpoint = planner.store.beside(curve, "checkpoints")
+    return Candidate(settings, trials, held_out, curve, checkpoint, stopping[0])

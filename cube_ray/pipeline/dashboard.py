@@ -21,6 +21,7 @@ from cube_ray import files
 from cube_ray.errors import InputError
 from cube_ray.pipeline.progress import say
 from cube_ray.store.curves import CurveReader, Point, TrialCurves
+from cube_ray.store.layout import MARKER
 
 T = TypeVar("T")
 Filter: TypeAlias = provider.RunTagFilter | None
@@ -31,7 +32,7 @@ UNLABELLED = {"description": "", "display_name": ""}
 def serve_dashboard(store: str, port: int | None) -> None:
     """Serve until interrupted. Without a `port`, on the first free one from 6006."""
     try:
-        files.read_bytes(f"{store}/store.json")
+        files.read_bytes(f"{store}/{MARKER}")
     except OSError as error:
         raise InputError(
             f"Cannot open a store at {store} ({error.strerror or 'not found'}). Give the store or "

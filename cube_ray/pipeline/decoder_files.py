@@ -56,13 +56,9 @@ class Card(BaseModel, frozen=True):
         checkpoints = {}
         for each in gallery:
             encoder, keyed = each.source.encoder, each.table.inputs["encoder"]
-            checkpoints[encoder.checkpoint] = keyed["checkpoint"]
-            if keyed["architecture"] != encoder.architecture:
-                checkpoints[encoder.architecture] = keyed["architecture"]
-            if sam := each.segments:
-                checkpoints[sam.settings.checkpoint] = sam.table.inputs["segmentation"][
-                    "checkpoint"
-                ]
+            checkpoints |= {file: keyed[name] for name, file in encoder.local_files.items()}
+            if each.segments and (file := each.segments.settings.checkpoint):
+                checkpoints[file] = each.segments.table.inputs["segmentation"]["checkpoint"]
         return cls(
             role=cell.part.role,
             trained_on=trial.trained_on,
@@ -75,7 +71,7 @@ class Card(BaseModel, frozen=True):
             gallery=tuple(
                 dict.fromkeys((each.source.encoder, each.source.view) for each in gallery)
             ),
-            checkpoints={file: digest for file, digest in checkpoints.items() if file},
+            checkpoints=checkpoints,
             segmentation=trial.study.segmentation,
             embedding=trial.study.embedding,
             training=trial.recipe.training,

@@ -1,6 +1,7 @@
 """`segment` and `embed`: one stage on a folder of images, to a folder of plain parquet."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 
 from cube_ray import files
 from cube_ray.config import Embedding, Encoder, Segmentation
@@ -24,7 +25,7 @@ def export_segments(images: str, out: str, settings: Segmentation) -> None:
     described = {**inputs.of_segments(settings, inventory), "fill": settings.fill}
     table = _open(out, described)
     if missing := _missing(table, inventory.images(find_images(resolve_location(images)))):
-        with ray_session(temporary_log_folder()):
+        with _connected(images, table, [settings.checkpoint]):
             from cube_ray.pipeline.segment import segment_images
 
             segment_images(settings, table, missing, painted=True)
@@ -44,7 +45,7 @@ def export_embeddings(
     source = Source(encoder, view)
     table = _open(out, inputs.of_embeddings(source, settings, segmentation, inventory))
     if missing := _missing(table, inventory.images(find_images(resolve_location(images)))):
-        with ray_session(temporary_log_folder()):
+        with _connected(images, table, [segmentation.checkpoint, *encoder.local_files.values()]):
             from cube_ray.pipeline.embed import embed_images
             from cube_ray.pipeline.prepare import prepare_inputs
             from cube_ray.pipeline.segment import segment_images
@@ -60,6 +61,13 @@ def export_embeddings(
                 segment_images(segmentation, labels, ImageWork(segments, tuple(missing)).missing)
             embed_images([(Embeddings(table, source, settings, segments), missing)])
     say(f"Embeddings: {table.folder}")
+
+
+def _connected(
+    images: str, table: ImageTable, weights: Sequence[str | None]
+) -> AbstractContextManager[None]:
+    reads = [resolve_location(images), *filter(None, weights)]
+    return ray_session(temporary_log_folder(), reads, [table.folder])
 
 
 def _open(out: str, described: Inputs) -> ImageTable:

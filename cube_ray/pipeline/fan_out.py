@@ -13,11 +13,9 @@ from ray.tune.experiment import Trial as TuneTrial
 
 from cube_ray.errors import InputError, StorageFailed, WorkFailed
 from cube_ray.pipeline.curves import CurveLog, Logs
-from cube_ray.pipeline.footprint import memory_for
 from cube_ray.pipeline.hardware import Workers, free_gpu_memory, trial_workers, working_nodes
 from cube_ray.pipeline.progress import progress
 from cube_ray.pipeline.teams import run_as_team, team_workers
-from cube_ray.pipeline.trials import Trial
 from cube_ray.store.damage import Damaged
 
 if TYPE_CHECKING:
@@ -32,7 +30,8 @@ class Job:
     name: str
     key: str
     settings: dict[str, str | float]  # what the dashboard lists beside its curves
-    trials: Sequence[Trial]  # whose decoders it holds at once
+    signals: list[str]  # the keys of the participants that it trains on
+    memory: int
     # Called on a worker with its TrialData and `on_epoch`; in a team, with that too.
     work: Callable[..., None]
     team_size: int = 1
@@ -46,11 +45,11 @@ def fan_out(title: str, jobs: Sequence[Job], logs: Logs) -> dict[str, str]:
     gpu_memory = free_gpu_memory() if nodes[0].gpus else 0
     groups: dict[tuple[Workers, int], list[Job]] = {}
     # A reused actor still holds the last job's signals, so those that share them go in a row.
-    for job in sorted(jobs, key=lambda job: job.trials[0].decoder.inputs["training recordings"]):
+    for job in sorted(jobs, key=lambda job: job.signals):
         if job.team_size > 1:
             workers = team_workers(nodes, job.team_size, bool(gpu_memory))
         else:
-            workers = trial_workers(nodes, memory_for(job.trials), gpu_memory)
+            workers = trial_workers(nodes, job.memory, gpu_memory)
         groups.setdefault((workers, job.team_size), []).append(job)
     failures: dict[str, str] = {}
     with progress(title, len(jobs)) as advance:
@@ -112,9 +111,9 @@ def _run_job(
         if job.team_size > 1:
             run_as_team(job.work, job.team_size, workers, log_folder, curve.add)
         else:
-            from cube_ray.devices import claim_threads  # the driver never imports torch
+            from cube_ray.devices import claim  # the driver never imports torch
 
-            claim_threads(workers.cpus)
+            claim(workers.cpus, workers.gpus)
             job.work(_trial_data(), curve.add)
     except (WorkFailed, InputError) as error:  # it would recur, so Tune need not retry
         curve.report(failure=str(error), damage=isinstance(error, Damaged))

@@ -3,18 +3,20 @@
 import logging
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import ray
 from ray.core.generated import common_pb2
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from cube_ray.errors import InputError
 from cube_ray.pipeline import capacity, hardware
 from cube_ray.pipeline.node_checks import NodeChecks, node_name
 from cube_ray.pipeline.progress import say
+from cube_ray.store.node_cache import drop_vectors
 
-SECONDS_BETWEEN_LOOKS = 3
+SECONDS_BETWEEN_LOOKS, SECONDS_TO_TIDY = 3, 10
 RELEASED = common_pb2.NodeDeathInfo.AUTOSCALER_DRAIN_IDLE  # type: ignore[attr-defined]
 
 
@@ -26,11 +28,11 @@ def use_this_machine() -> None:
 
 
 @contextmanager
-def use_the_cluster(must_see: Sequence[str]) -> Iterator[None]:
+def use_the_cluster(reads: Sequence[str], writes: Sequence[str]) -> Iterator[None]:
     """Raises InputError for unfit nodes. One GPU node is started, to stand for those to come."""
     stated = capacity.stated_gpus()
     gpus = max(stated or capacity.launchable_gpus(), _live_gpus()) if stated != 0 else 0
-    checks = NodeChecks(must_see, gpus=bool(gpus))
+    checks = NodeChecks(reads, writes, gpus=bool(gpus))
     _refuse_unfit(checks)  # first, while it costs nothing
     hardware.expect_gpus(gpus)
     _refuse_unfit(checks)
@@ -50,6 +52,18 @@ def use_the_cluster(must_see: Sequence[str]) -> Iterator[None]:
     finally:
         ended.set()
         watcher.join(timeout=30)
+
+
+def tidy_nodes() -> None:
+    """Remove each node's copy of the vectors, which can be tens of gigabytes."""
+    drop_vectors()
+    with suppress(ray.exceptions.RayError):  # a node that has gone took its files with it
+        drop = ray.remote(num_cpus=0, max_retries=0)(drop_vectors)
+        here = ray.get_runtime_context().get_node_id()
+        others = (n["NodeID"] for n in ray.nodes() if n["Alive"] and n["NodeID"] != here)
+        places = (NodeAffinitySchedulingStrategy(node, soft=False) for node in others)
+        dropping = [drop.options(scheduling_strategy=place).remote() for place in places]
+        ray.get(dropping, timeout=SECONDS_TO_TIDY)
 
 
 def _live_gpus() -> int:

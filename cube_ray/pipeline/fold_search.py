@@ -6,6 +6,7 @@ retraces its steps without training, and goes on where it stopped to the same en
 
 import copy
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -30,6 +31,7 @@ class Outcome:
     ending: str
     epochs_run: int
     score: float  # NaN if it cannot be chosen
+    failure: str = ""
 
 
 class FoldSearch:
@@ -70,33 +72,37 @@ class FoldSearch:
             self._open.append((trial, candidate))
         return [candidate for _, candidate in self._open]
 
-    def learn(self) -> None:
-        """From the stored curves of the round that was proposed."""
+    def learn(self, failures: Mapping[str, str]) -> None:
+        """From the stored curves of the round that was proposed. `failures` have none."""
         for trial, candidate in self._open:
-            arrays, record = candidate.curve.read()
-            outcome = self._judge(candidate, arrays["scores"], record["ending"])
-            for epoch, score in enumerate(arrays["scores"], 1):
-                trial.report(score, epoch)
+            if failure := failures.get(candidate.curve.key):
+                outcome = Outcome(dict(candidate.settings), "failed", 0, math.nan, failure)
+            else:
+                arrays, record = candidate.curve.read()
+                outcome = self._judge(candidate, arrays["scores"], record["ending"])
+                for epoch, score in enumerate(arrays["scores"], 1):
+                    trial.report(score, epoch)
+                self._history.append(candidate.curve.key)
             if outcome.ending == "finished":
                 self._optuna.tell(trial, outcome.score)
             else:
                 self._optuna.tell(trial, state=TrialState.PRUNED)
             self.outcomes.append(outcome)
-            self._history.append(candidate.curve.key)
         self._open = []
 
     @property
     def best(self) -> Outcome:
         if usable := [each for each in self.outcomes if not math.isnan(each.score)]:
             return max(usable, key=lambda each: each.score)
-        raise WorkFailed(f"Every candidate for {self.fold} diverged. Try lower learning rates.")
+        reason = self.outcomes[0].failure or "the loss diverged; try lower learning rates"
+        raise WorkFailed(f"Every candidate for {self.fold} failed: {reason}")
 
     def choice(self) -> Choice:
         return self.fold.choice(self.best.settings)
 
     def _judge(self, candidate: Candidate, scores: np.ndarray, ending: str) -> Outcome:
         settings, score = dict(candidate.settings), math.nan
-        has_epochs = candidate.trials[0].recipe.network.kind != "ridge"
+        has_epochs = not candidate.trials[0].recipe.network.is_ridge
         if self._search.choose_epoch and has_epochs and ending != "diverged":
             settings["training.epochs"], score = int(scores.argmax()) + 1, scores.max()
         elif ending == "finished":

@@ -29,14 +29,21 @@ class Fold:
         return self.material.trained_on(self.protocol, self.participant)
 
     def choice(self, settings: dict[str, Any]) -> Choice:
-        members = self.material.members
+        study = self.arm.study
+        members = [self.material.members[name] for name in self.trained_on]
+        basis = {
+            "data": [(each.signals.key, each.train_images) for each in members],
+            "recipe": [study.target.model_dump(), study.decoder.model_dump()],
+            "training": study.training.model_dump(exclude={"workers"}),
+            "encoders": study.headline_pair,
+        }
         return Choice(
             dataset=self.material.name,
             protocol=self.protocol,
             participant=self.participant,
             arm=dict(self.arm.labels),
             settings=settings,
-            validated_on=key_of({name: members[name].train_images for name in self.trained_on}),
+            validated_on=key_of(basis),
         )
 
     def __str__(self) -> str:
@@ -50,7 +57,7 @@ def folds_of(arm: Arm, material: Material) -> Iterator[Fold]:
 
 
 class Choices:
-    """A study's `chosen`, which holds only for the data that it was chosen on.
+    """A study's `chosen`, which holds only for the data and the recipe that it was chosen on.
 
     With another split, what was validated on could be today's test images.
     """
@@ -62,7 +69,8 @@ class Choices:
         self._arms = {frozenset(choice.arm.items()) for choice in study.chosen}
 
     def study_for(self, fold: Fold) -> Study:
-        if frozenset(fold.arm.labels) not in self._arms:
+        is_searched = self._by_fold and fold.arm.study.search
+        if not is_searched and frozenset(fold.arm.labels) not in self._arms:
             return fold.arm.study
         expected = fold.choice({})
         choice = self._by_fold.get(_place(expected))
@@ -70,8 +78,8 @@ class Choices:
             raise InputError(f"`chosen` has nothing for {fold}. {TUNE_AGAIN}")
         if choice.validated_on != expected.validated_on:
             raise InputError(
-                f"The choice for {fold} was made on other participants or training images. "
-                f"{TUNE_AGAIN}"
+                f"The choice for {fold} was made with other recordings, training images or "
+                f"settings. {TUNE_AGAIN}"
             )
         return fold.arm.study.with_recipe(choice.settings)
 

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
+from cube_ray.files import is_remote
 from cube_ray.pipeline.groundwork import Groundwork
+from cube_ray.pipeline.materials import Member
 from cube_ray.pipeline.trials import Trial
 
 PROCESS = 3 << 29  # Python, torch and a batch's activations
@@ -10,22 +12,19 @@ ADAPTER_CHUNK = 1 << 31  # a patch grid's activations on a GPU, where chunks are
 LABEL_MAP = 15_000
 
 
-def memory_for(trials: Sequence[Trial]) -> int:
-    """To hold these trials' decoders at once. They share their signals."""
+def memory_for(trials: Sequence[Trial], *, validating: bool = False) -> int:
+    """To hold these trials' decoders at once. They share their signals, and any split of them."""
     trial = trials[0]
     cohort = trial.material.cohort
     signals = 4 * trial.samples * len(cohort.channels) * len(cohort.times)
-    if trial.recipe.network.kind == "ridge":  # a centred copy, and four Gram matrices
+    if trial.recipe.network.is_ridge:  # a centred copy, and four Gram matrices
         return PROCESS + 2 * signals + 16 * min(trial.samples, trial.inputs) ** 2
-    return PROCESS + signals + sum(map(_training_memory, trials))
+    return PROCESS + (1 + validating) * signals + sum(map(_training_memory, trials))
 
 
 def store_growth(groundwork: Groundwork, trials: Sequence[Trial]) -> int:
     """`trials` are those whose decoders are missing."""
-    recipes = (member.participant.recipe for member in groundwork.missing_members)
-    signals = sum(
-        4 * (r["train"] + r["test"]) * len(r["channels"]) * len(r["times"]) for r in recipes
-    )
+    signals = sum(map(_signal_bytes, groundwork.missing_members))
     segments = sum(LABEL_MAP * len(work.missing) for work in groundwork.segments)
     vectors = sum(
         work.of.source.bytes_an_image * len(work.missing) for work in groundwork.embeddings
@@ -38,7 +37,18 @@ def node_cache_size(trials: Sequence[Trial]) -> int:
     tables = {
         (e.table.key, t.material): e.source for t in trials for each in t.targets for e in each
     }
-    return sum(source.bytes_an_image * len(of.images) for (_, of), source in tables.items())
+    vectors = sum(source.bytes_an_image * len(of.images) for (_, of), source in tables.items())
+    members = (
+        member for of in {trial.material for trial in trials} for member in of.members.values()
+    )
+    return vectors + sum(
+        _signal_bytes(each) for each in members if is_remote(each.signals.location)
+    )
+
+
+def _signal_bytes(member: Member) -> int:
+    recipe = member.participant.recipe
+    return 4 * (recipe["train"] + recipe["test"]) * len(recipe["channels"]) * len(recipe["times"])
 
 
 def _training_memory(trial: Trial) -> int:

@@ -19,7 +19,7 @@ from cube_ray.pipeline.progress import progress
 from cube_ray.pipeline.sources import Request, sources_for
 from cube_ray.store.digests import digest_of_file
 from cube_ray.vision.encoders import ImageEncoder
-from cube_ray.vision.painting import labels_from_png, paint, to_canvas, to_png
+from cube_ray.vision.painting import paint_stored, to_canvas, to_png
 from cube_ray.vision.sam.segmenter import Segmenter
 
 Model = TypeVar("Model", Encoder, Segmentation)
@@ -48,9 +48,7 @@ class Gallery:
             labels = {image: self._labels(image, settings) for image in images if is_painted}
 
             def painter(request: Request, photograph: np.ndarray) -> np.ndarray:
-                return paint(
-                    to_canvas(photograph), labels_from_png(labels[request.image]), settings.fill
-                )
+                return paint_stored(photograph, labels[request.image], settings.fill)
 
             found = embed_requests(
                 encoders, [Request(each, sources, None) for each in images], painter

@@ -6,9 +6,8 @@ Raise a version when a change to the code changes that stage's numbers.
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cube_ray.config import Embedding, Segmentation
+from cube_ray.config import Embedding, Segmentation, Training
 from cube_ray.config.recipe import Recipe
-from cube_ray.config.towers import is_own_architecture
 from cube_ray.data.cohort import Participant
 from cube_ray.decoding.own_code import OwnCode
 from cube_ray.pipeline.inventory import Inventory
@@ -44,12 +43,9 @@ def of_embeddings(
     source: Source, settings: Embedding, segmentation: Segmentation, inventory: Inventory
 ) -> Inputs:
     encoder = source.encoder
-    own_files = {"checkpoint": encoder.checkpoint}
-    own_files |= (
-        {"architecture": encoder.architecture} if is_own_architecture(encoder.architecture) else {}
-    )
     digests = {
-        k: inventory.checkpoint(file, f"{k} of {encoder.name}") for k, file in own_files.items()
+        k: inventory.checkpoint(file, f"{k} of {encoder.name}")
+        for k, file in encoder.local_files.items()
     }
     inputs = {
         "version": EMBEDDINGS_VERSION,
@@ -67,13 +63,13 @@ def of_recipe(recipe: Recipe, code: OwnCode | None, projects: bool) -> Inputs:
     """The target's layer, view and blurs are in the keys of its tables."""
     target, network = recipe.target, recipe.network
     unused = set() if projects else {"projector", "projector_weight"}
-    unused |= set() if network.kind == "mlp" else {"dropout"}
+    unused |= set(filter(network.ignores, Training.model_fields))
     training = _unless_as_in_the_paper(recipe.training.model_dump(exclude=unused))
     learned = {"kind": target.kind, "width": target.width if target.uses_layer else None}
     return _unless_as_in_the_paper(
         {
             "version": DECODERS_VERSION,
-            "training": None if network.kind == "ridge" else training,
+            "training": None if network.is_ridge else training,
             "target": None if target.is_fixed else learned,
             "network": None if network.kind == "mlp" else network.model_dump(),
             "code": code.digest if code else None,

@@ -15,7 +15,6 @@ from cube_ray import files
 from cube_ray.errors import StorageFailed
 from cube_ray.pipeline import fingerprints
 
-STORE_MARKER = "store.json"
 NVIDIA = "0x10de"  # its number as a PCI vendor
 SAME_CODE = (
     "Install the same cube-ray on every node, or send yours with `ray job submit --working-dir .`."
@@ -34,16 +33,11 @@ class Findings:
 
 
 class NodeChecks:
-    """Checks each node once. In `must_see`, a store is given by its store.json."""
+    """Checks each node once."""
 
-    def __init__(self, must_see: Sequence[str], *, gpus: bool) -> None:
-        markers = {each for each in must_see if posixpath.basename(each) == STORE_MARKER}
-        self._stores = sorted(map(posixpath.dirname, markers))
-        self._inputs = {
-            location: fingerprints.of_files(location, self._stores)
-            for location in must_see
-            if location not in markers
-        }
+    def __init__(self, reads: Sequence[str], writes: Sequence[str], *, gpus: bool) -> None:
+        self._stores = writes
+        self._inputs = {location: fingerprints.of_files(location, writes) for location in reads}
         self._code, self._gpus = fingerprints.of_code(), gpus
         self._checked: set[str] = set()
 
@@ -58,7 +52,7 @@ class NodeChecks:
         findings = Findings()
         if not nodes:
             return findings
-        # All stores have the same store.json. Only a new file tells this one from a namesake.
+        # Only a new file tells this folder from a namesake.
         notes = [f"{store}/.{uuid.uuid4().hex}{files.PARTIAL}" for store in self._stores]
         try:
             for note in notes:
@@ -122,9 +116,9 @@ def _store_problem(note: str) -> str | None:
         files.read_bytes(note)
         files.write_bytes(note, b"")
     except FileNotFoundError:
-        return f"does not see the driver's store {store}. {_remedy(store)}"
+        return f"does not see the driver's folder {store}. {_remedy(store)}"
     except OSError as error:
-        return f"cannot use the store {store}: {error.strerror or error}. {_remedy(store)}"
+        return f"cannot write to {store}: {error.strerror or error}. {_remedy(store)}"
     return None
 
 

@@ -34,8 +34,9 @@ class Planner:
         targets = self._targets(study, cell, recipe)
         labels = [member.train_colours for member in members]
         projects = bool(part.colour_encoder and recipe.training.projector_weight and any(labels))
-        is_ridge = network.kind == "ridge"
-        held_out = self.held_out(material, trained_on, study.validation) if is_ridge else None
+        held_out = (
+            self.held_out(material, trained_on, study.validation) if network.is_ridge else None
+        )
         described = {
             "training recordings": [member.signals.key for member in members],
             "training images": [member.train_images for member in members],
@@ -67,7 +68,7 @@ class Planner:
     ) -> tuple[tuple[Embeddings, ...], ...]:
         encoders = dict(zip(study.encoder_names, study.encoders, strict=True))
         levels = cell.part.views(recipe.target.is_foveated)
-        if recipe.network.kind == "ridge":  # the blur prior needs a gradient loop
+        if recipe.network.is_ridge:  # the blur prior needs a gradient loop
             levels = (levels[len(levels) // 2],)
         return tuple(
             tuple(
@@ -95,7 +96,7 @@ class Planner:
 
 def _recipe(study: Study, cell: Cell, cohort: Cohort) -> Recipe:
     recipe = study.recipe(cell.dataset)
-    is_short = recipe.network.kind == "ridge" or cell.samples != (0, len(cohort.times))
+    is_short = recipe.network.is_ridge or cell.samples != (0, len(cohort.times))
     if is_short and recipe.training.workers > 1:  # starting a team would take longer than it does
         return replace(recipe, training=recipe.training.model_copy(update={"workers": 1}))
     return recipe

@@ -7,9 +7,11 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import ray
+from rich.filesize import decimal
 
 from cube_ray.config import Encoder, Segmentation
 from cube_ray.errors import InputError, Problems, WorkFailed
+from cube_ray.pipeline.footprint import memory_for
 from cube_ray.pipeline.hardware import GB, working_nodes
 from cube_ray.pipeline.materials import Member
 from cube_ray.pipeline.participants import store_participant
@@ -19,6 +21,7 @@ from cube_ray.pipeline.trials import Trial
 
 Job = tuple[Callable[[], None], float]  # with the bytes of memory that it needs
 MODEL_MEMORY = 4 * GB
+BENEFIT_OF_DOUBT = 3  # the estimate is of float32, and Ray offers 70% of what is free
 
 
 def prepare_inputs(
@@ -28,6 +31,8 @@ def prepare_inputs(
 ) -> None:
     """Raises one InputError for all that is wrong with the recordings, weights and networks."""
     problems = Problems()
+    with problems.gather():
+        _refuse_what_cannot_fit(trials)
     for size in {trial.team_size for trial in trials} - {1}:
         with problems.gather():
             team_workers(working_nodes(), size)
@@ -47,6 +52,17 @@ def prepare_inputs(
         title = "Checking weights (downloaded on first use)"
         _run(title, [(partial(_load, model), MODEL_MEMORY) for model in models])
     problems.raise_any()
+
+
+def _refuse_what_cannot_fit(trials: Sequence[Trial]) -> None:
+    most = max(node.memory for node in working_nodes())
+    largest = max(trials, key=lambda trial: memory_for([trial]), default=None)
+    if largest and memory_for([largest]) > BENEFIT_OF_DOUBT * most:
+        raise InputError(
+            f"{largest.decoder.name} needs about {decimal(memory_for([largest]))} of memory, and "
+            f"no node offers more than {decimal(int(most))}. Use fewer channels, a shorter window "
+            "or another protocol, or a larger machine."
+        )
 
 
 def _load(model: Encoder | Segmentation) -> None:

@@ -8,11 +8,13 @@ from rich.filesize import decimal
 
 from cube_ray import files
 from cube_ray.config import Dataset, Study
+from cube_ray.config.axes import combinations
 from cube_ray.config.datasets import THINGS_EEG, THINGS_MEG
 from cube_ray.data.catalogue import CATALOGUE, Collection
 from cube_ray.data.fetching import choose, fetch_one, is_fetched
 from cube_ray.errors import InputError
 from cube_ray.pipeline.progress import progress, say
+from cube_ray.store.layout import Store
 
 PROVIDERS = {THINGS_EEG: ("colours", "images", "eeg"), THINGS_MEG: ("colours", "meg")}
 MEG_IMAGES = "object_images"
@@ -43,7 +45,10 @@ def find_data(study: Study, catalogue: Mapping[str, Collection] = CATALOGUE) -> 
                 "images_THINGS.zip from https://osf.io/jum2f, put its concepts' folders in "
                 f"{folder}/{MEG_IMAGES}, and run again."
             )
-    if not datasets:
+    varied = {name for _, changes in combinations(study.axes) for name in changes}
+    if not datasets or (
+        notes and any(name.startswith(f"datasets.{THINGS_MEG}.") for name in varied)
+    ):
         raise InputError(*notes)
     for name in PROVIDERS.keys() & datasets.keys():
         for collection in choose(PROVIDERS[name], _numbers(datasets[name]), catalogue):
@@ -56,6 +61,16 @@ def find_data(study: Study, catalogue: Mapping[str, Collection] = CATALOGUE) -> 
     lacking = still_to_fetch(sorted(set(wanted), key=lambda each: each.setting), folder)
     located = study.model_copy(update={"datasets": datasets, "fetch": False})
     return Supply(located, [each for each in lacking if each.downloads], notes)
+
+
+def supplied(study: Study) -> Supply:
+    """`find_data`, and then download what is lacking."""
+    supply = find_data(study)
+    if supply.lacking:
+        Store(study.store)  # one that cannot be used is refused before hours of downloading
+        announce(supply.lacking, supply.destination)
+        download(supply.lacking, supply.destination)
+    return supply
 
 
 def still_to_fetch(collections: Sequence[Collection], destination: str) -> list[Collection]:

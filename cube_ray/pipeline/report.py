@@ -20,7 +20,7 @@ from cube_ray.prefetch import prefetched
 from cube_ray.store.keys import key_of
 from cube_ray.store.tables import by_digest, read_labels
 from cube_ray.store.units import Arrays, Unit
-from cube_ray.vision.painting import labels_from_png, paint, to_canvas
+from cube_ray.vision.painting import paint_stored
 
 LIBRARIES = ("cube-ray", "torch", "ray", "open-clip-torch", "segment-anything", "numpy", "mne")
 TRANSFERS = 16
@@ -83,8 +83,8 @@ def _facts(plan: Plan, material: Material) -> DatasetFacts:
         image = tested[name]
         if not segments or image.digest not in shards():
             return None
-        labels = labels_from_png(read_labels(shards(), [image.digest])[image.digest])
-        return paint(to_canvas(image.read()), labels, segments.settings.fill)
+        labels = read_labels(shards(), [image.digest])[image.digest]
+        return paint_stored(image.read(), labels, segments.settings.fill)
 
     training = material.colours[first:]
     return DatasetFacts(

@@ -1,30 +1,24 @@
 """A whole study, stage by stage."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import TYPE_CHECKING, Literal
 
-from cube_ray import files
 from cube_ray.config import Study
-from cube_ray.config.towers import is_own_architecture
 from cube_ray.errors import InputError, WorkFailed
-from cube_ray.pipeline.curves import CurveLog, Logs
+from cube_ray.pipeline.connection import connected
 from cube_ray.pipeline.groundwork import ImageWork
 from cube_ray.pipeline.overview import show_plan
 from cube_ray.pipeline.plan import Plan, make_plan
 from cube_ray.pipeline.progress import console, say
-from cube_ray.pipeline.public_data import Supply, announce, download, find_data
-from cube_ray.pipeline.session import ray_session, temporary_log_folder
-from cube_ray.store.damage import Damaged
+from cube_ray.pipeline.public_data import Supply, announce, find_data, supplied
+from cube_ray.pipeline.repair import repairing
 from cube_ray.store.layout import Store
 
 if TYPE_CHECKING:
     import pandas as pd
 
-T = TypeVar("T")
 Stage = Literal["prepare", "segment", "embed", "train"]
-REPAIRS = 20  # each round finds at least one damaged file
 
 
 def plan_study(study: Study) -> None:
@@ -67,49 +61,6 @@ def report_study(study: Study) -> "pd.DataFrame":
             "or use `cube-ray run`."
         )
     return _report(plan, {})
-
-
-def supplied(study: Study) -> Supply:
-    supply = find_data(study)
-    if supply.lacking:
-        Store(study.store)  # one that cannot be used is refused before hours of downloading
-        announce(supply.lacking, supply.destination)
-        download(supply.lacking, supply.destination)
-    return supply
-
-
-def repairing(attempt: Callable[[], T]) -> T:
-    """A damaged file is removed when it is found, so the next attempt computes it again."""
-    for _ in range(REPAIRS):
-        try:
-            return attempt()
-        except Damaged as error:
-            say(f"{error}.")
-    return attempt()
-
-
-@contextmanager
-def connected(study: Study, *, reads_inputs: bool = True) -> Iterator[Logs]:
-    """Ray, for a study. Workers that only train need nothing but the store."""
-    logs = temporary_log_folder() if files.is_remote(study.store) else f"{study.store}/logs"
-    with ray_session(logs, [Store(study.store).marker, *(_inputs(study) if reads_inputs else ())]):
-        from cube_ray.pipeline.stages import tidying_nodes
-
-        with tidying_nodes(), CurveLog(study.store, study.name) as curves:
-            yield Logs(f"{logs}/tune", curves)
-
-
-def _inputs(study: Study) -> list[str]:
-    """What workers read besides the store."""
-    locations: list[str | None] = []
-    for arm in study.arms:
-        for dataset in arm.study.datasets.values():
-            locations += [dataset.recordings, dataset.images]
-        for encoder in arm.study.encoders:
-            own = is_own_architecture(encoder.architecture)
-            locations += [encoder.checkpoint, encoder.architecture if own else None]
-        locations.append(arm.study.segmentation.checkpoint)
-    return list(dict.fromkeys(filter(None, locations)))
 
 
 def _compute(supply: Supply, until: Stage) -> tuple[Plan, dict[str, str]]:

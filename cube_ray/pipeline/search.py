@@ -9,17 +9,19 @@ from typing import Any
 
 from cube_ray import files
 from cube_ray.config import Study, to_yaml
-from cube_ray.config.search import Range
 from cube_ray.errors import InputError, WorkFailed
 from cube_ray.pipeline.candidates import Candidate, plan_trials
+from cube_ray.pipeline.connection import connected
 from cube_ray.pipeline.curves import Logs
 from cube_ray.pipeline.fold_search import FoldSearch
 from cube_ray.pipeline.folds import Fold
+from cube_ray.pipeline.footprint import memory_for
 from cube_ray.pipeline.groundwork import groundwork_for
 from cube_ray.pipeline.plan import plan_folds
 from cube_ray.pipeline.planner import Planner
 from cube_ray.pipeline.progress import say
-from cube_ray.pipeline.run import connected, repairing, supplied
+from cube_ray.pipeline.public_data import supplied
+from cube_ray.pipeline.repair import repairing
 from cube_ray.pipeline.trials import Trial
 from cube_ray.store.layout import Store
 
@@ -42,6 +44,11 @@ def tune_study(study: Study) -> Study:
     files.write_bytes(f"{folder}/candidates.csv", _list_candidates(searches))
     files.write_bytes(f"{folder}/tuned.yaml", to_yaml(tuned).encode())
     say(f"Candidates and choices: {folder}")
+    if failed := [each for search in searches for each in search.outcomes if each.failure]:
+        raise WorkFailed(
+            f"{len(failed):,} candidates failed: {failed[0].failure}. Run again to retry them; "
+            f"{folder}/tuned.yaml has the best of the others."
+        )
     return tuned
 
 
@@ -58,21 +65,17 @@ def _search(study: Study) -> list[FoldSearch]:
             missing = {
                 each.curve.key: each for each in proposed if not planner.store.has(each.curve)
             }
-            if missing:
-                _run_round(list(missing.values()), ahead, study, connect)
+            failures = _run_round(list(missing.values()), ahead, study, connect) if missing else {}
             for search in searches:
-                search.learn()
+                search.learn(failures)
     return searches
 
 
 def _with_each_value(planner: Planner, fold: Fold) -> list[Trial]:
     """So that all the layers in a search come from one pass, and a bad value shows at once."""
     assert fold.arm.study.search
-    space = fold.arm.study.search.space
-    lists = {name: each for name, each in space.items() if not isinstance(each, Range)}
-    first = {name: each[0] for name, each in lists.items()}
-    varied = [first | {name: value} for name, each in lists.items() for value in each[1:]]
-    return [trial for each in (first, *varied) for trial in plan_trials(planner, fold, each)]
+    varied = fold.arm.study.search.one_at_a_time()
+    return [trial for each in varied for trial in plan_trials(planner, fold, each)]
 
 
 def _run_round(
@@ -80,7 +83,8 @@ def _run_round(
     ahead: Sequence[Trial],
     study: Study,
     connect: Callable[[], Logs],
-) -> None:
+) -> dict[str, str]:
+    """Returns why each candidate that failed did, by the key of its curve."""
     logs = connect()
     from cube_ray.pipeline.fan_out import Job, fan_out
     from cube_ray.pipeline.stages import lay_groundwork
@@ -95,13 +99,13 @@ def _run_round(
                 name: v if isinstance(v, int | float) else str(v)
                 for name, v in each.settings.items()
             },
-            each.trials,
+            each.trials[0].signals,
+            memory_for(each.trials, validating=True),
             partial(_run, each),
         )
         for each in candidates
     ]
-    if failures := fan_out("Trying candidates", jobs, logs):
-        raise WorkFailed(f"{len(failures):,} candidates failed: {next(iter(failures.values()))}")
+    return fan_out("Trying candidates", jobs, logs)
 
 
 def _run(*arguments: Any) -> None:

@@ -42,10 +42,12 @@ FOR_WORKERS = (
 
 
 @contextmanager
-def ray_session(log_folder: str, must_see: Sequence[str] = ()) -> Iterator[None]:
+def ray_session(
+    log_folder: str, reads: Sequence[str] = (), writes: Sequence[str] = ()
+) -> Iterator[None]:
     """Connect to Ray, with all its output going to a file. A caller's own connection is kept.
 
-    Raises InputError if a node lacks any of `must_see`: inputs, and the store's store.json.
+    Raises InputError if a node does not share the locations that workers read and write.
     """
     log = Path(log_folder, f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.log")
     os.environ.update(EVERYWHERE)
@@ -65,7 +67,7 @@ def ray_session(log_folder: str, must_see: Sequence[str] = ()) -> Iterator[None]
         if local:
             fleet.use_this_machine()
         else:
-            stack.enter_context(fleet.use_the_cluster(must_see))
+            stack.enter_context(fleet.use_the_cluster(reads, writes))
         yield
 
 

@@ -38,7 +38,7 @@ def map_shards(
     numbers = ray.data.from_items(list(range(len(shards))), override_num_blocks=len(shards))
     finished = numbers.map_batches(
         _Worker,
-        fn_constructor_args=(load, shards, workers.cpus),
+        fn_constructor_args=(load, shards, workers),
         batch_size=1,
         compute=ray.data.ActorPoolStrategy(
             min_size=1,
@@ -79,16 +79,16 @@ _STOPS_THE_STAGE = {error.__name__: error for error in (InputError, Damaged, Sto
 
 class _Worker(Generic[T]):
     def __init__(
-        self, load: Callable[[], ShardWriter[T]], shards: list[Sequence[T]], threads: int
+        self, load: Callable[[], ShardWriter[T]], shards: list[Sequence[T]], own: Workers
     ) -> None:
-        self._load, self._shards, self._threads = load, shards, threads
+        self._load, self._shards, self._own = load, shards, own
 
     @cached_property
     def _write(self) -> ShardWriter[T]:
         # Not in __init__, where an error would have Ray restart the actor for ever.
-        from cube_ray.devices import claim_threads
+        from cube_ray.devices import claim
 
-        claim_threads(self._threads)
+        claim(self._own.cpus, self._own.gpus)
         return self._load()
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:

@@ -7,7 +7,9 @@ from typing import Any
 
 from cube_ray.errors import InputError, StorageFailed, WorkFailed
 from cube_ray.pipeline.curves import OnEpoch
-from cube_ray.pipeline.hardware import THREADS_A_TRIAL, Node, Workers
+from cube_ray.pipeline.hardware import LONGEST_WAIT, THREADS_A_TRIAL, WHY_NO_GPU, Node, Workers
+
+STARTS = LONGEST_WAIT // 60  # each waits a minute for its workers; by default there is no limit
 
 
 def team_workers(nodes: list[Node], size: int, gpus_work: bool = True) -> Workers:
@@ -37,13 +39,17 @@ def run_as_team(
     epochs = Queue(actor_options={"num_cpus": 0})
     trainer = TorchTrainer(
         _as_member,
-        train_loop_config={"work": work, "threads": each.cpus, "epochs": epochs},
+        train_loop_config={"work": work, "each": each, "epochs": epochs},
         scaling_config=train.ScalingConfig(
             num_workers=size,
             use_gpu=bool(each.gpus),
             resources_per_worker={"CPU": each.cpus, "GPU": each.gpus},
         ),
-        run_config=train.RunConfig(name=f"team-{uuid.uuid4().hex}", storage_path=log_folder),
+        run_config=train.RunConfig(
+            name=f"team-{uuid.uuid4().hex}",
+            storage_path=log_folder,
+            failure_config=train.FailureConfig(controller_failure_limit=STARTS),
+        ),
     )
     with ThreadPoolExecutor(1) as pool:
         fitting = pool.submit(trainer.fit)
@@ -55,6 +61,8 @@ def run_as_team(
                 break
     epochs.shutdown()
     if error := fitting.exception():
+        if isinstance(error, train.ControllerError):
+            raise WorkFailed(f"{size} workers could not start together. {WHY_NO_GPU} ({error})")
         causes = list(getattr(error, "worker_failures", {}).values())
         raise next(
             (c for c in causes if isinstance(c, WorkFailed | InputError | StorageFailed)), error
@@ -63,10 +71,10 @@ def run_as_team(
 
 def _as_member(config: dict[str, Any]) -> None:
     from cube_ray.decoding.team import Team
-    from cube_ray.devices import claim_threads
+    from cube_ray.devices import claim
     from cube_ray.pipeline.trial_data import TrialData
 
-    claim_threads(config["threads"])
+    claim(config["each"].cpus, config["each"].gpus)
     team = Team.of_process_group()
 
     def on_epoch(*epoch: Any) -> None:

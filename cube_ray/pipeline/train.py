@@ -6,6 +6,7 @@ from typing import Any
 
 from cube_ray.pipeline.curves import Logs
 from cube_ray.pipeline.fan_out import Job, fan_out
+from cube_ray.pipeline.footprint import memory_for
 from cube_ray.pipeline.trials import Trial
 
 
@@ -27,7 +28,8 @@ def _job(trial: Trial) -> Job:
         **dict(cell.arm),
     }
     work = partial(_run, trial)
-    return Job(trial.decoder.name, trial.predictions.key, settings, [trial], work, trial.team_size)
+    needs = (trial.signals, memory_for([trial]))
+    return Job(trial.decoder.name, trial.predictions.key, settings, *needs, work, trial.team_size)
 
 
 def _run(*arguments: Any) -> None:

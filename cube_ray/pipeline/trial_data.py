@@ -25,12 +25,9 @@ class TrialData:
         self._signals: dict[tuple, torch.Tensor] = {}
 
     def dtype(self, trial: Trial) -> torch.dtype:
-        is_ridge = trial.recipe.network.kind == "ridge"
-        return (
-            torch.float32
-            if is_ridge
-            else choose_dtype(trial.recipe.training.precision, self.device)
-        )
+        if trial.recipe.network.is_ridge:
+            return torch.float32
+        return choose_dtype(trial.recipe.training.precision, self.device)
 
     def training_set(self, trial: Trial) -> TrainingSet:
         material, dtype = trial.material, self.dtype(trial)

@@ -1,12 +1,9 @@
 """What a worker does with a trial. No Ray here, so it also runs, and is timed, alone."""
 
-import time
-from contextlib import suppress
 from typing import Any
 
 import torch
 
-from cube_ray import files
 from cube_ray.decoding.inference import apply_decoder, embed_gallery
 from cube_ray.decoding.models import Blueprint, Decoder
 from cube_ray.decoding.ridge import fit_ridge
@@ -14,20 +11,19 @@ from cube_ray.decoding.team import ALONE, Team
 from cube_ray.decoding.training import Trainer
 from cube_ray.decoding.training_set import TrainingSet
 from cube_ray.devices import describe
+from cube_ray.pipeline.checkpoints import Checkpoints
 from cube_ray.pipeline.curves import OnEpoch
 from cube_ray.pipeline.decoder_files import Card, TrainedDecoder
 from cube_ray.pipeline.trial_data import TrialData
 from cube_ray.pipeline.trials import Trial
-from cube_ray.store.damage import Damaged
 from cube_ray.store.node_cache import node_folder
-from cube_ray.store.units import Arrays, Unit
 
 
 def run_trial(
     trial: Trial, data: TrialData, on_epoch: OnEpoch = lambda *_: None, team: Team = ALONE
 ) -> None:
     """Train, unless the decoder is stored, and store its predictions."""
-    if team.agree(lambda: _exists(trial.decoder)):
+    if team.agree(trial.decoder.exists):
         decoder = TrainedDecoder.from_stored(*trial.decoder.read(), data.device, trial.code)
     else:
         decoder = _train(trial, data, on_epoch, team)
@@ -54,6 +50,7 @@ def blueprint_for(trial: Trial, training_set: TrainingSet) -> Blueprint:
 def _train(trial: Trial, data: TrialData, on_epoch: OnEpoch, team: Team) -> TrainedDecoder:
     training_set = data.training_set(trial)
     blueprint = blueprint_for(trial, training_set)
+    checkpoints = Checkpoints(trial.checkpoint, trial.study.checkpoint_seconds)
     model: Decoder
     history: dict[str, Any]
     if trial.held_out:
@@ -62,7 +59,7 @@ def _train(trial: Trial, data: TrialData, on_epoch: OnEpoch, team: Team) -> Trai
         history = {"penalties": penalties}
     else:
         trainer = start_training(trial, training_set, blueprint, team)
-        _run_epochs(trial, trainer, on_epoch)
+        _run_epochs(trainer, checkpoints, on_epoch)
         model, history = trainer.decoder, {"losses": trainer.losses}
     tested = trial.material.members[trial.cell.participant]
     arrays, record = tested.signals.read(["spatial"], node_folder())
@@ -70,27 +67,17 @@ def _train(trial: Trial, data: TrialData, on_epoch: OnEpoch, team: Team) -> Trai
     decoder = TrainedDecoder(card, model, arrays.get("spatial"))
     if team.leads:
         decoder.write(trial.decoder, **history, **describe(data.device, data.dtype(trial)))
-        with suppress(FileNotFoundError):  # another run may have finished it too
-            files.remove(trial.checkpoint.location)
+        checkpoints.remove()
     return decoder
 
 
-def _run_epochs(trial: Trial, trainer: Trainer, on_epoch: OnEpoch) -> None:
-    if state := trainer.team.agree(lambda: _last_state(trial.checkpoint)):
+def _run_epochs(trainer: Trainer, checkpoints: Checkpoints, on_epoch: OnEpoch) -> None:
+    if state := trainer.team.agree(checkpoints.last):
         trainer.resume(state)
-    saved = time.monotonic()
     for loss in trainer.epochs():
-        if trainer.team.leads and time.monotonic() - saved >= trial.study.checkpoint_seconds:
-            trial.checkpoint.write(trainer.state())
-            saved = time.monotonic()
+        if trainer.team.leads:
+            checkpoints.save_if_due(trainer.state)
         on_epoch(len(trainer.losses), {"loss": loss})
-
-
-def _last_state(checkpoint: Unit) -> Arrays | None:
-    try:
-        return checkpoint.read()[0] if _exists(checkpoint) else None
-    except Damaged:  # training from the start gives the same numbers
-        return None
 
 
 def _predict(trial: Trial, decoder: TrainedDecoder, data: TrialData) -> None:
@@ -102,7 +89,3 @@ def _predict(trial: Trial, decoder: TrainedDecoder, data: TrialData) -> None:
     outputs = apply_decoder(decoder.model, signals[..., slice(*trial.cell.samples)], gallery)
     made_on = describe(data.device, data.dtype(trial))
     trial.predictions.write(outputs, images=tested.participant.test, **made_on)
-
-
-def _exists(unit: Unit) -> bool:
-    return files.filesystem(unit.location).exists(unit.location)

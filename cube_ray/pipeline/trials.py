@@ -31,6 +31,11 @@ class Trial:
         return self.targets[len(self.targets) // 2]
 
     @property
+    def signals(self) -> list[str]:
+        """The keys of the participants that it trains on."""
+        return [self.material.members[name].signals.key for name in self.trained_on]
+
+    @property
     def samples(self) -> int:
         return sum(len(self.material.members[name].train) for name in self.trained_on)
 

@@ -16,7 +16,7 @@ from cube_ray.pipeline.sources import Request, Source
 from cube_ray.prefetch import prefetched
 from cube_ray.store.tables import ImageTable, read_labels, vectors_column
 from cube_ray.vision.encoders import ImageEncoder
-from cube_ray.vision.painting import labels_from_png, paint, to_canvas, to_png
+from cube_ray.vision.painting import paint, paint_stored, to_canvas, to_png
 from cube_ray.vision.sam.segmenter import Segmenter
 
 
@@ -54,7 +54,7 @@ def write_embeddings(
     labels = read_labels(shards, painted)
 
     def paint_segments(request: Request, photograph: np.ndarray) -> np.ndarray:
-        return paint(to_canvas(photograph), labels_from_png(labels[request.image.digest]), fill)
+        return paint_stored(photograph, labels[request.image.digest], fill)
 
     wanted = [(request.image.row, set(request.sources)) for request in requests]
     for source, vectors in embed_requests(encoders, requests, paint_segments).items():

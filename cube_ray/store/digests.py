@@ -19,11 +19,8 @@ def digest_of_content(content: bytes) -> str:
 
 
 def digest_of_file(location: str) -> str:
-    digest = hashlib.sha256()
     with files.open_file(location) as file:
-        while block := file.read(1 << 24):
-            digest.update(block)
-    return digest.hexdigest()[:LENGTH]
+        return hashlib.file_digest(file, "sha256").hexdigest()[:LENGTH]  # type: ignore[arg-type]
 
 
 def recall(folder: str) -> dict[File, str]:

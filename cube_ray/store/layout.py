@@ -11,7 +11,7 @@ from cube_ray.store.keys import Inputs, differences, key_of
 from cube_ray.store.tables import ImageTable, read_shard_record
 from cube_ray.store.units import Unit, read_record
 
-FORMAT = 1
+FORMAT, MARKER = 1, "store.json"
 LONGEST_NAME = 160
 UnitKind = Literal["participants", "decoders", "predictions", "checkpoints", "validations"]
 TableKind = Literal["segments", "embeddings"]
@@ -23,7 +23,6 @@ class Store:
     def __init__(self, root: str) -> None:
         self.root = root
         self.digests = f"{root}/digests"
-        self.marker = f"{root}/store.json"
         self._entries: dict[str, dict[str, str]] = {}
         self._promised: dict[tuple[str, str], str] = {}
         self._check_format()
@@ -87,7 +86,7 @@ class Store:
         return self._entries[kind]
 
     def _check_format(self) -> None:
-        marker = self.marker
+        marker = f"{self.root}/{MARKER}"
         try:
             if not files.filesystem(marker).exists(marker):
                 files.write_bytes(marker, json.dumps({"format": FORMAT}).encode())

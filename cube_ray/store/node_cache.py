@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
+from cube_ray.files import replacing
 from cube_ray.store.keys import key_of
 from cube_ray.store.tables import ImageTable, by_digest, stream_vectors
 
@@ -32,14 +33,12 @@ def drop_vectors() -> None:
     """What another run has mapped stays readable to it."""
     for lock in Path(node_folder(), "vectors").glob("*.lock"):
         with FileLock(lock):
-            for suffix in (".npy", ".partial"):
-                lock.with_suffix(suffix).unlink(missing_ok=True)
+            lock.with_suffix(".npy").unlink(missing_ok=True)
 
 
 def _copy(table: ImageTable, digests: Sequence[str], file: Path) -> None:
-    partial = file.with_suffix(".partial")
     # Written, and not mapped: a full disk is then an error, and not a crash.
-    with partial.open("wb") as out:
+    with replacing(file) as partial, partial.open("wb") as out:
         start = 0
         for places, rows in stream_vectors(by_digest(table.index()), digests):
             if not start:
@@ -52,4 +51,3 @@ def _copy(table: ImageTable, digests: Sequence[str], file: Path) -> None:
                 out.write(row.data)
         out.flush()
         os.fsync(out.fileno())
-    partial.replace(file)

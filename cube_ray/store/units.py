@@ -29,6 +29,9 @@ class Unit:
     inputs: Inputs
     location: str
 
+    def exists(self) -> bool:
+        return files.filesystem(self.location).exists(self.location)
+
     def write(self, arrays: Arrays, **record: Any) -> None:
         arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
         checksums = {name: zlib.crc32(array.data) for name, array in arrays.items()}

@@ -22,6 +22,11 @@ def paint(canvas: np.ndarray, labels: np.ndarray, fill: Fill) -> np.ndarray:
     return np.stack(palette, 1).astype(np.uint8).take(labels, axis=0)
 
 
+def paint_stored(photograph: np.ndarray, labels: bytes, fill: Fill) -> np.ndarray:
+    """`paint`, from a label map as it is stored."""
+    return paint(to_canvas(photograph), labels_from_png(labels), fill)
+
+
 def _means(segment: np.ndarray, values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     return np.bincount(segment, values) / sizes.clip(min=1)  # smaller masks can hide a whole one
 

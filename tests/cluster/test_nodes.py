@@ -1,8 +1,10 @@
 """A run refuses a cluster whose nodes do not see what the driver sees."""
 
+import json
 import shutil
 
 import pytest
+from PIL import Image
 
 from cube_ray import files
 from cube_ray.pipeline import node_checks
@@ -14,19 +16,19 @@ from tests.cluster.s3 import KEY_ID, SECRET
 
 HERE = "/proc/self/cwd"  # one path, and another folder on each node
 SESSION = """
-import sys
+import json, sys
 from cube_ray.errors import InputError
 from cube_ray.pipeline.session import ray_session
 try:
-    with ray_session("../tmp/logs", sys.argv[1:]):
+    with ray_session("../tmp/logs", *json.loads(sys.argv[1])):
         pass
 except InputError as error:
     sys.exit(str(error))
 """
 
 
-def session(cluster, *must_see, **variables):
-    driver = cluster.drive("-c", SESSION, *must_see, **variables)
+def session(cluster, reads, writes, **variables):
+    driver = cluster.drive("-c", SESSION, json.dumps([reads, writes]), **variables)
     output = driver.communicate(timeout=180)[0]
     return driver.returncode, output
 
@@ -43,8 +45,7 @@ def test_nodes_with_other_files_other_code_or_no_credentials_are_refused(s3, tmp
             files.write_bytes(f"{machine.folder}/work/images/a.jpg", b"a copy on each node")
         files.write_bytes(f"{cluster.head.folder}/work/colours/train.npy", b"only on the head")
 
-        fine = (f"{s3.bucket}/store.json", f"{HERE}/images")
-        status, output = session(cluster, *fine, **only_the_driver)
+        status, output = session(cluster, [f"{HERE}/images"], [s3.bucket], **only_the_driver)
         assert status == 0, output
         assert "1 cores and no GPUs" in output
         assert [file.name for file in files.list_files(s3.bucket)] == ["store.json"]
@@ -54,16 +55,16 @@ def test_nodes_with_other_files_other_code_or_no_credentials_are_refused(s3, tmp
         with (tmp_path / "cube_ray/errors.py").open("a") as file:
             file.write("# changed\n")
         cluster.add_worker(PYTHONPATH=str(tmp_path))
-        local = (f"{HERE}/{name}" for name in ("store/store.json", "recordings", "colours"))
-        status, output = session(cluster, *fine, *local, **only_the_driver)
+        reads = [f"{HERE}/{name}" for name in ("images", "recordings", "colours")]
+        status, output = session(cluster, reads, [s3.bucket, f"{HERE}/store"], **only_the_driver)
         logs = cluster.logs()
 
     assert status == 1
     for problem in (
-        f"does not see the driver's store {HERE}/store. Use an s3://",
+        f"does not see the driver's folder {HERE}/store. Use an s3://",
         f"has other files than the driver at {HERE}/recordings.",
         f"cannot see {HERE}/colours.",
-        f"cannot use the store {s3.bucket}: No AWS credentials",
+        f"cannot write to {s3.bucket}: No AWS credentials",
         "has other code than the driver",
     ):
         assert f") {problem}" in output, output
@@ -73,12 +74,16 @@ def test_nodes_with_other_files_other_code_or_no_credentials_are_refused(s3, tmp
 
 
 @pytest.mark.slow
-def test_a_store_on_the_head_is_refused_although_no_worker_is_up():
+def test_a_store_on_the_head_is_refused_although_no_worker_is_up(tmp_path):
     with Cluster(cluster_file=cluster_file(2, 60), head_cpus=1, dashboard=False) as cluster:
         Store(f"{cluster.head.folder}/work/store")
-        status, output = session(cluster, f"{HERE}/store/store.json")
-    assert status == 1
-    assert output.count("does not see the driver's store") == 1, output
+        status, output = session(cluster, [], [f"{HERE}/store"])
+        Image.new("RGB", (8, 8)).save(tmp_path / "a.png")
+        export = cluster.drive("-m", "cube_ray", "embed", tmp_path, f"{HERE}/out")
+        exported = export.communicate(timeout=180)[0]
+    assert (status, export.returncode) == (1, 2)
+    for each in (output, exported):
+        assert each.count("does not see the driver's folder") == 1, each
 
 
 def test_a_real_card_that_torch_cannot_use_is_a_problem(monkeypatch):

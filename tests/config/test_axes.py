@@ -46,6 +46,13 @@ def read(tmp_path):
         ("axes: {window: {a: {training.epochs: 1}}}", "column `window` already"),
         ("axes: {training.epochs: [1], x: {a: {training: {epochs: 2}}}}", "both set"),
         (f"axes: {{training.epochs: {list(range(1, 502))}}}", "limit is 500"),
+        ("search: {}\naxes: {training.epochs: [1, 2]}", "choose_epoch: false"),
+        (
+            "search: {space: {training.dropout: [0, .1]}}\naxes: {x: {a: {training.dropout: .5}}}",
+            "both along the axis `x` and chosen",
+        ),
+        ("decoder: {kind: ridge}\naxes: {training.epochs: [1, 2]}", "no effect on `ridge`"),
+        ("decoder: {kind: 'a:B'}\nsearch: {space: {training.dropout: [0, .1]}}", "no effect"),
         ("search: {space: {seeds: [[1]]}}", "not `seeds`"),
         ("search: {space: {training.dropout: {low: 0, high: 1}}}", "dropout: should be less"),
         ("search: {space: {training.dropout: {low: 0, high: .5, log: true}}}", "above 0"),

@@ -2,6 +2,7 @@ import hashlib
 import io
 import threading
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
@@ -131,3 +132,10 @@ def test_the_catalogues_hashes_are_those_of_the_real_labels(shared):
     for download in catalogue.CATALOGUE["colours"].downloads:
         content = (shared / "data" / download.path).read_bytes()
         assert hashlib.sha256(content).hexdigest() == download.sha256
+
+
+def test_two_runs_download_a_file_once(server, tmp_path):
+    download = Download(server.url, "a.pt", 5000)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(fetch_one, [download] * 4, [str(tmp_path)] * 4))
+    assert (server.starts, (tmp_path / "a.pt").read_bytes()) == ([0], CONTENT)

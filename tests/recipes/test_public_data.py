@@ -13,8 +13,7 @@ from cube_ray.cli import main
 from cube_ray.config import load_study
 from cube_ray.data.catalogue import CATALOGUE, Download
 from cube_ray.pipeline.plan import make_plan
-from cube_ray.pipeline.public_data import find_data
-from cube_ray.pipeline.run import supplied
+from cube_ray.pipeline.public_data import find_data, supplied
 
 PAPER = Path(__file__).parents[2] / "configs/paper.yaml"
 

@@ -6,11 +6,13 @@ import pytest
 
 from cube_ray.cli import main
 from cube_ray.config import load_study
-from cube_ray.errors import InputError
+from cube_ray.decoding.training import Trainer
+from cube_ray.errors import InputError, WorkFailed
 from cube_ray.pipeline import search
 from cube_ray.pipeline.candidate_runner import run_candidate
+from cube_ray.pipeline.fold_search import FoldSearch
 from cube_ray.pipeline.materials import hold_out
-from cube_ray.pipeline.plan import make_plan
+from cube_ray.pipeline.plan import make_plan, plan_folds
 from cube_ray.pipeline.trial_data import TrialData
 from tests.pipeline.conftest import cube_ray
 
@@ -28,6 +30,7 @@ def trained(tiny, monkeypatch):
         for candidate in candidates:
             run_candidate(candidate, TrialData())
             keys.append(candidate.curve.key)
+        return {}
 
     monkeypatch.setattr(search, "_run_round", run_round)
     return keys
@@ -98,6 +101,37 @@ def test_a_diverged_candidate_is_never_chosen(tiny, trained):
     )
 
 
+def test_a_failing_candidate_does_not_stop_the_others(tiny, trained, monkeypatch):
+    run_round = search._run_round
+
+    def fail_the_first(candidates, *rest):
+        return run_round(candidates[1:], *rest) | {candidates[0].curve.key: "out of memory"}
+
+    monkeypatch.setattr(search, "_run_round", fail_the_first)
+    with pytest.raises(WorkFailed, match="1 candidates failed: out of memory"):
+        candidates(tiny, "search={space: {training.learning_rate: [1e-3, 1e-4]}}")
+    table = pd.read_csv(tiny.path / "store/searches/tiny/candidates.csv")
+    assert table["ending"].tolist() == ["failed", *3 * ["finished"]]
+    assert table["chosen"].tolist()[:2] == [False, True]
+    assert make_plan(load_study(tiny.path / "store/searches/tiny/tuned.yaml")).trials
+
+
+def test_a_broken_candidate_goes_on_from_its_checkpoint(tiny, monkeypatch):
+    study = tiny.study("search={}", "variants=[colour]", "checkpoint_seconds=0")
+    planner, (fold, _) = plan_folds(study)
+    (candidate,) = FoldSearch(fold, planner).propose()
+    run_candidate(candidate, TrialData())
+    unbroken = candidate.curve.read()
+    with pytest.raises(ZeroDivisionError):
+        run_candidate(candidate, TrialData(), lambda epoch, _: 1 / (epoch - 5))
+    steps, step = [], Trainer.step
+    monkeypatch.setattr(Trainer, "step", lambda *arguments: steps.append(step(*arguments)))
+    run_candidate(candidate, TrialData())
+    np.testing.assert_equal(candidate.curve.read(), unbroken)
+    assert len(steps) == 3 * 2 * 2  # epochs, decoders and batches
+    assert not candidate.checkpoint.exists()
+
+
 def test_the_written_config_gives_each_fold_its_choice_on_the_same_data_alone(tiny, trained):
     middle = "{target: {kind: patch_mean, layer: 1}, search: {space: {target.layer: [1, 2, 3]}}}"
     assert main(["tune", str(tiny.config), f"--set=axes.recipe={{CUBE: , middle: {middle}}}"]) == 0
@@ -112,9 +146,14 @@ def test_the_written_config_gives_each_fold_its_choice_on_the_same_data_alone(ti
         assert [trial.recipe.target.layer, trial.recipe.training.epochs] == expected
     with pytest.raises(InputError, match="nothing for simulated inter"):
         make_plan(load_study(tuned, ["protocols=[intra, inter]"]))
+    with pytest.raises(InputError, match="or settings"):
+        make_plan(load_study(tuned, ["training.epochs=3"]))
+    untuned = f"axes.recipe={{middle: {middle}, added: {middle}}}"
+    with pytest.raises(InputError, match=r"nothing for .* recipe = added"):
+        make_plan(load_study(tuned, [untuned]))
     image = next(tiny.path.glob("data/images/training_images/*/*.jpg"))
     image.write_bytes(image.read_bytes() + b"\0")
-    with pytest.raises(InputError, match="other participants or training images"):
+    with pytest.raises(InputError, match="other recordings, training images or settings"):
         make_plan(load_study(tuned))
     assert main(["tune", str(tiny.config), f"--out={tiny.config}"]) == 2
 
