@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import ray
 from ray import tune
 from ray.tune.experiment import Trial as TuneTrial
+from ray.tune.search import Searcher
 
 from cube_ray.errors import InputError, StorageFailed, WorkFailed
 from cube_ray.pipeline.curves import CurveLog, Logs
@@ -71,11 +73,13 @@ def _tune(
         tune.with_resources(
             tune.with_parameters(_run_job, **arguments), tune.PlacementGroupFactory([needs])
         ),
-        param_space={"number": tune.grid_search(list(range(len(jobs))))},
         tune_config=tune.TuneConfig(
+            search_alg=_EachInTurn(jobs),
+            num_samples=len(jobs),
             reuse_actors=True,
             max_concurrent_trials=workers.count,
-            trial_name_creator=lambda each: jobs[each.config["number"]].name,
+            # Tune pickles these for every trial, so they must not hold on to `jobs`.
+            trial_name_creator=lambda each: each.config["name"],
             trial_dirname_creator=lambda each: str(each.config["number"]),
         ),
         run_config=tune.RunConfig(
@@ -150,6 +154,20 @@ class _Curve:
     def report(self, **outcome: Any) -> None:
         tune.report({"curve": self._points, **outcome})
         self._points, self._reported = [], time.monotonic()
+
+
+class _EachInTurn(Searcher):
+    """A grid search would copy its whole list for every trial."""
+
+    def __init__(self, jobs: Sequence[Job]) -> None:
+        super().__init__()
+        self._left = deque({"number": number, "name": job.name} for number, job in enumerate(jobs))
+
+    def suggest(self, trial_id: str) -> dict[str, Any]:
+        return self._left.popleft()
+
+    def on_trial_complete(self, *_: Any, **__: Any) -> None:
+        pass
 
 
 class _StopWithoutStorage(tune.Stopper):

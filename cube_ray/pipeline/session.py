@@ -22,6 +22,7 @@ EVERYWHERE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # the store is the state: Tune has nothing to save
+    "TUNE_GLOBAL_CHECKPOINT_S": str(10**9),  # nor a reason to rewrite every trial's record
 }
 LOCAL_ONLY = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this binds every server to loopback
