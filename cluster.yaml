@@ -77,9 +77,9 @@ worker_setup_commands:
 head_start_ray_commands:
   - ray stop
   - >-
-    cd ~/cube-ray && ulimit -n 65536 &&
+    cd ~/cube-ray && ulimit -n hard &&
     ray start --head --port=6379 --dashboard-host=127.0.0.1 --disable-usage-stats
     --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
   - ray stop
-  - cd ~/cube-ray && ulimit -n 65536 && ray start --address=$RAY_HEAD_IP:6379
+  - cd ~/cube-ray && ulimit -n hard && ray start --address=$RAY_HEAD_IP:6379

@@ -1,3 +1,4 @@
+import signal
 import uuid
 from pathlib import Path
 
@@ -8,6 +9,8 @@ from cube_ray.files import filesystem
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
+# A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
@@ -32,7 +35,6 @@ def photographs():
 @pytest.fixture
 def bucket(monkeypatch, tmp_path):
     """An empty bucket on a loopback server."""
-
     from moto.server import ThreadedMotoServer
 
     from cube_ray.buckets import Buckets

@@ -26,6 +26,11 @@ def _reason(error: ErrorDetails) -> str:
             return str(error["ctx"]["error"])
         case "missing":
             return "this setting is required"
+        case _ if given is None:
+            return "it is empty; give it a value, or remove it"
+        case "int_type" | "float_type" | "bool_type" if isinstance(given, str):
+            kind = "true or false" if error["type"] == "bool_type" else "a number"
+            return f"`{given}` is read as text; write {kind}, without quotes"
         case "literal_error":
             choices = str(error["ctx"]["expected"]).split("'")[1::2]
             return f"`{given}` is not a choice; {nearest(str(given), choices)}"

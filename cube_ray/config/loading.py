@@ -18,6 +18,7 @@ from cube_ray.config.towers import is_own_architecture
 from cube_ray.errors import InputError
 
 LOCATION_KEYS = {"store", "recordings", "images", "colours", "checkpoint", "modules"}
+UNSEEN = {"\t": "tabs", "\N{NO-BREAK SPACE}": "no-break spaces"}
 
 S = TypeVar("S", bound=Settings)
 
@@ -74,7 +75,10 @@ def _parse_yaml(content: bytes | str, source: str) -> Any:
         reason = getattr(error, "problem", None) or error
         mark = getattr(error, "problem_mark", None)
         where = f"{source}, line {mark.line + 1}" if mark else source
-        raise InputError(f"{where} is not valid YAML: {reason}") from None
+        text = content.encode() if isinstance(content, str) else content
+        unseen = [name for sign, name in UNSEEN.items() if sign.encode() in text]
+        hint = f". It has {' and '.join(unseen)}; use plain spaces" if unseen else ""
+        raise InputError(f"{where} is not valid YAML: {reason}{hint}") from None
 
 
 def _anchor(value: Any, folder: str, key: str = "") -> Any:

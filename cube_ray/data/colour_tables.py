@@ -141,7 +141,7 @@ def _from_shares(lines: list[Line]) -> dict[str, Label]:
 
 
 def _share(cell: str, colour: str, where: str) -> float:
-    number = re.fullmatch(r"\+?((?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d{1,3})?)\s*(%?)", cell)
+    number = re.fullmatch(r"\+?((?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d{1,3})?)\s*(%?)", _plain(cell))
     share = Decimal(number[1].replace(",", ".")) / (100 if number[2] else 1) if number else None
     if share is None or share > 1:
         raise InputError(

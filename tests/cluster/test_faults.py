@@ -25,7 +25,7 @@ from cube_ray.store.units import read_unit
 from tests.cluster.conftest import serve_s3
 from tests.cluster.machines import PROJECT, Cluster, kill, wait_for
 from tests.cluster.s3 import INTERNAL_ERROR, KEY_ID, S3, SECRET, SLOW_DOWN
-from tests.tiny_models import tiny_encoder
+from tests.tiny_models import tiny_encoder, tiny_sam
 
 pytestmark = pytest.mark.slow
 
@@ -101,13 +101,7 @@ def write_study(folder, data):
         "experiments": ["objects"],
         "protocols": ["intra"],
         "variants": ["image", "colour"],
-        "segmentation": {
-            "model": "vit_b",
-            "points_per_side": 2,
-            "input_size": 64,
-            "iou_threshold": 0,
-            "stability_threshold": 0,
-        },
+        "segmentation": tiny_sam(folder),
         "training": {"epochs": EPOCHS, "learning_rate": 1e-3, "batch_size": 8},
         "checkpoint_seconds": 0,  # after every epoch
     }
@@ -147,10 +141,10 @@ def unbroken(lab, tmp_path_factory):
     for file in (lab.config, PROJECT / ".gitignore"):  # Ray leaves out what git ignores
         shutil.copy(file, project)
     with (project / "cube_ray/pipeline/trial_runner.py").open("a") as only_workers_import_it:
+        only_workers_import_it.write("from cube_ray import files\n")
         only_workers_import_it.write(f"files.write_bytes('{lab.store('mark')}', b'submitted')\n")
     entry = ("python", "jobs/full_grid.py", "tiny.yaml")
     job = lab.cluster.submit("--working-dir", ".", "--", *entry, folder=project)
-    print(job.stdout)
     assert job.returncode == 0, job.stdout
     return job.stdout, numbers_in(lab.store("unbroken"))
 

@@ -85,3 +85,18 @@ def test_a_mistake_is_named(load, text, message):
 
 def test_the_manual_is_current():
     assert manual.PAGE.read_text() == manual.render()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("training: {epochs: '30'}", "training.epochs: `30` is read as text"),
+        ("fetch: yes", "write true or false"),
+        ("name:", "name: it is empty"),
+        ("name:\N{NO-BREAK SPACE}pilot\nseeds: [0]", "It has no-break spaces"),
+        ("training:\n\tepochs: 30", "It has tabs"),
+    ],
+)
+def test_a_fault_that_is_hard_to_see_is_named(load, text, cause):
+    with pytest.raises(InputError, match=cause):
+        load(text)
