@@ -80,7 +80,7 @@ def _watched() -> Iterator[Measurement]:
         while not finished.wait(0.5):
             for child in psutil.Process().children(recursive=True):
                 with suppress(psutil.Error):
-                    measurement.memory = max(measurement.memory, _peak_memory(child))
+                    measurement.memory = max(measurement.memory, peak_memory(child))
 
     watcher = threading.Thread(target=watch)
     watcher.start()
@@ -95,7 +95,7 @@ def _watched() -> Iterator[Measurement]:
         watcher.join()
 
 
-def _peak_memory(process: psutil.Process) -> int:
+def peak_memory(process: psutil.Process) -> int:
     """Linux remembers the peak, which sampling could miss."""
     with suppress(OSError, StopIteration), open(f"/proc/{process.pid}/status") as status:
         return 1024 * next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))

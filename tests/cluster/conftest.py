@@ -2,6 +2,7 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 
@@ -39,7 +40,8 @@ class Disk:
 
     def leave(self, free):
         """Fill it until `free` bytes are left."""
-        self._ballast.write_bytes(bytes(shutil.disk_usage(self._ballast.parent).free - free))
+        with suppress(OSError):  # another writer took some meanwhile
+            self._ballast.write_bytes(bytes(shutil.disk_usage(self._ballast.parent).free - free))
 
     def make_room(self):
         self._ballast.unlink()

@@ -1,11 +1,13 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 TRAIN_ON_A_FILE = """
-import resource, sys
+import sys
 import numpy as np, psutil, torch
+from benchmarks.measuring import peak_memory
 from cube_ray.config import Training
 from cube_ray.config.recipe import Recipe, Target
 from cube_ray.decoding.features import Features
@@ -21,7 +23,7 @@ recipe = Recipe(Target(kind="patch_grid", layer=11), training=Training(epochs=1)
 trainer = Trainer(data, recipe.training, (0, 0), blueprint=data.blueprint(recipe))
 before = psutil.Process().memory_info().rss
 list(trainer.epochs())
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - before)
+print(peak_memory(psutil.Process()) - before)
 """
 
 
@@ -29,4 +31,4 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - before)
 def test_training_on_vit_h_grids_holds_neither_the_table_nor_a_batchs_activations(tmp_path):
     """The table is a sparse file of 11 GB. Held whole, this batch's activations take 1.2 GB."""
     command = [sys.executable, "-c", TRAIN_ON_A_FILE, tmp_path / "grids.npy"]
-    assert int(subprocess.run(command, capture_output=True, check=True).stdout) < 0.7e9
+    assert int(subprocess.check_output(command, cwd=Path(__file__).parents[2])) < 0.7e9
