@@ -90,7 +90,8 @@ def _check_variable(setting: str) -> None:
     if not VARIABLE.fullmatch(setting):
         raise ValueError(
             f"`{setting}` cannot vary along an axis. Write a setting in full, as in `target.layer` "
-            "or `datasets.NAME.channels`. Values are compared on the same participants, images, "
+            "or `training.epochs`, or give named groups, as in `recipe: {CUBE: {}, ridge: "
+            "{decoder.kind: ridge}}`. Values are compared on the same participants, images, "
             "experiments, protocols and seeds"
         )
 

@@ -17,7 +17,7 @@ def nearest(word: str, choices: Iterable[str]) -> str:
     close = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
     if close:
         return f"did you mean `{by_lower_case[close[0]]}`?"
-    return f"choose from {', '.join(by_lower_case.values())}"
+    return f"choose from {', '.join(by_lower_case.values())}."
 
 
 class _BadLocation(InputError, ValueError):

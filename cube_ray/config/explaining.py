@@ -37,6 +37,8 @@ def _reason(error: ErrorDetails) -> str:
         case "string_pattern_mismatch":
             return f"`{given}` cannot name a folder; use letters, digits, `.`, `_` and `-`"
         case "model_type" | "dict_type":
-            return f"expected `key: value` settings, not `{given}`"
+            has_kind = error["loc"][-1:] in (("decoder",), ("target",))
+            example = f"; write `{{kind: {given}}}`" if has_kind else ""
+            return f"expected `key: value` settings, not `{given}`{example}"
         case _:
             return f"{error['msg'].replace('Input should', 'should')}, not `{given}`"

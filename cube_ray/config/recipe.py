@@ -4,9 +4,10 @@ import re
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, JsonValue, StrictBool, field_validator, model_validator
+from pydantic import Field, JsonValue, StrictBool, ValidationError, field_validator, model_validator
 
 from cube_ray.config.base import Count, Number, Settings, Several, nearest
+from cube_ray.config.explaining import explain
 from cube_ray.config.training import Training
 
 IMPORT_PATH = re.compile(r"\w+(\.\w+)*:\w+")
@@ -112,7 +113,10 @@ class Network(Settings):
         if self.kind == "mlp" and self.options:
             raise ValueError("`mlp` takes no `options`; its settings are under `training`")
         if not self.is_own:
-            BUILT_IN[self.kind].model_validate(self.options)
+            try:
+                BUILT_IN[self.kind].model_validate(self.options)
+            except ValidationError as error:
+                raise ValueError(f"in `options`, {'; '.join(explain(error))}") from None
         return self
 
 

@@ -35,7 +35,8 @@ def check_effect(varied: Iterable[str], studies: Sequence["Study"]) -> None:
         section, _, setting = name.partition(".")
         if section == "training" and setting and all(s.decoder.ignores(setting) for s in studies):
             raise ValueError(
-                f"`{name}` has no effect on `{studies[0].decoder.kind}`, so it cannot be varied"
+                f"`{name}` has no effect on `{studies[0].decoder.kind}`, so it cannot be varied. "
+                "With `axes`, a `search` can go inside the groups that it is meant for"
             )
 
 

@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     import mne
 
 
+Given = str | Path | TrainedDecoder
+
+
 def load_decoder(file: str | Path, modules: str | Path | None = None) -> TrainedDecoder:
     """Read one of the files in a store's `decoders/`. `modules` is as in `predict`."""
     try:
@@ -51,7 +54,7 @@ def _own_code(card: Card, modules: str | Path | None) -> OwnCode:
 
 
 def predict(
-    decoders: Sequence[str | Path],
+    decoders: Given | Sequence[Given],
     epochs: "str | Path | mne.BaseEpochs",
     images: str | Path | None = None,
     *,
@@ -67,9 +70,7 @@ def predict(
     `checkpoints` are the study's local SAM or encoder weights, if they have moved, and `modules`
     the folder of your own network's code, likewise.
     """
-    if len({resolve_location(str(file)) for file in decoders}) < max(1, len(decoders)):
-        raise InputError("Name each decoder's file once. A report's decoders.csv lists them.")
-    loaded = [load_decoder(file, modules) for file in decoders]
+    loaded = _load_all([decoders] if isinstance(decoders, Given) else decoders, modules)
     source = str(epochs) if isinstance(epochs, str | Path) else epochs
     recordings = [_read(decoder, source, average) for decoder in loaded]
     ranks_images = images is not None and any(decoder.card.gallery for decoder in loaded)
@@ -96,6 +97,13 @@ def predict(
     if colours := [each["colours"] for each in outputs if "colours" in each]:
         table[list(COLOURS)] = np.mean(colours, axis=0)
     return table.assign(simulated=any(decoder.card.simulated for decoder in loaded))
+
+
+def _load_all(given: Sequence[Given], modules: str | Path | None) -> list[TrainedDecoder]:
+    distinct = {id(e) if isinstance(e, TrainedDecoder) else resolve_location(str(e)) for e in given}
+    if len(distinct) < max(1, len(given)):
+        raise InputError("Name each decoder's file once. A report's decoders.csv lists them.")
+    return [e if isinstance(e, TrainedDecoder) else load_decoder(e, modules) for e in given]
 
 
 def _read(

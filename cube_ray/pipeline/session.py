@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 
-from cube_ray.errors import InputError
+from cube_ray.errors import InputError, WorkFailed
 from cube_ray.pipeline.progress import console, say
 
 EVERYWHERE = {
@@ -125,8 +125,14 @@ def _local_cluster() -> Iterator[None]:
         from ray._private import ray_constants
 
         ray_constants.ENABLE_RAY_CLUSTER = False  # in case the caller had imported Ray already
-        with _variables(_furnish(Path(home))):
-            ray.init(address="local", include_dashboard=False)
+        try:
+            with _variables(_furnish(Path(home))):
+                ray.init(address="local", include_dashboard=False)
+        except Exception as error:  # Ray raises the base class for a timeout
+            ray.shutdown()
+            raise WorkFailed(
+                f"Ray did not start ({error}). If the machine is very busy, run the command again."
+            ) from error
         try:
             yield
         finally:

@@ -28,6 +28,8 @@ def read(tmp_path):
     [
         ("decoder: {kind: ridge}\ntarget: {kind: blur_mix}", "no gradient"),
         ("decoder: {kind: ridge}\nvariants: [image2]", "not random"),
+        ("decoder: ridge", "write `{kind: ridge}`"),
+        ("decoder: {kind: ridge, options: {alpha: 1}}", "in `options`, unknown setting `alpha`"),
         ("decoder: {kind: rige}", "did you mean `ridge`"),
         ("decoder: {options: {width: 3}}", "takes no `options`"),
         ("decoder: {kind: spatial_filters, options: {filter: 3}}", "did you mean `filters`"),

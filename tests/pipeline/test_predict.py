@@ -9,7 +9,7 @@ import torch
 from cube_ray.cli import main
 from cube_ray.colours import COLOURS
 from cube_ray.errors import InputError
-from cube_ray.pipeline.predict import predict
+from cube_ray.pipeline.predict import load_decoder, predict
 from cube_ray.pipeline.trial_data import TrialData
 from cube_ray.pipeline.trial_runner import run_trial
 from cube_ray.vision.hub import download
@@ -56,6 +56,12 @@ def test_epochs_are_matched_by_channel_name(finished, epochs):
     found = predict(decoders, epochs.reorder_channels(epochs.ch_names[::-1]))[list(COLOURS)]
     np.testing.assert_allclose(found, expected, atol=1e-5)
     assert len(predict(decoders, epochs, average=False)) == len(epochs)
+
+
+def test_one_file_or_a_loaded_decoder_needs_no_list(finished, epochs):
+    file = pair(finished, "intra")[1]
+    for given in (file, load_decoder(file)):
+        pd.testing.assert_frame_equal(predict(given, epochs), predict([file], epochs))
 
 
 def test_mismatched_channels_and_rates_are_named(finished, epochs):
