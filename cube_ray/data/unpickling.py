@@ -14,7 +14,7 @@ import numpy as np
 
 LARGEST_INLINE = 4096  # bytes; longer buffers stay in the file
 LONGEST_TEXT = 1 << 20
-MOST_STEPS = 3_000_000  # the largest real file, 16,540 colour labels, takes a tenth of this
+MOST_STEPS = 6_000_000  # the largest real file, 16,540 colour labels, takes a twentieth of this
 
 _OPCODES = {opcode.code.encode("latin-1"): opcode for opcode in pickletools.opcodes}
 _BUFFERS = {"SHORT_BINBYTES": 1, "BINBYTES": 4, "BINBYTES8": 8, "BYTEARRAY8": 8}  # length widths
@@ -134,7 +134,7 @@ def _interpret(stream: IO[bytes], end: int) -> Any:
             return stack.pop()
         elif name != "READONLY_BUFFER":
             raise Unreadable("it is not a pickle of NumPy arrays, lists, text and numbers")
-    raise Unreadable(f"it holds over {MOST_STEPS:,} separate values. Save them as NumPy arrays")
+    raise Unreadable(f"it holds over {MOST_STEPS:,} separate values. Save fewer, larger arrays")
 
 
 def _argument(opcode: Any, stream: IO[bytes]) -> Any:
