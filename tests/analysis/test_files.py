@@ -202,10 +202,10 @@ def test_a_paper_sized_grid_recovers_the_planted_order_of_variants():
     assert list(top1.sort_values().index) == sorted(grids.SIGNAL, key=grids.SIGNAL.get)
 
 
-def test_the_documented_recipe_recomputes_the_scores(report, folder, monkeypatch):
+def test_the_documented_recipe_recomputes_the_scores(report, folder):
     guide = (Path(__file__).parents[2] / "docs/report.md").read_text()
     (recipe,) = re.findall(r"```python\n(.*?)```", guide, re.DOTALL)
-    monkeypatch.chdir(folder)
+    recipe = recipe.replace("demo/store/reports/demo", str(folder))
     exec(recipe.replace("sub-01", "sub-02"), found := {})
     row = report.results.query(
         "experiment == 'colour' and protocol == 'intra' and participant == 'sub-02'"
