@@ -53,7 +53,7 @@ class Card(BaseModel, frozen=True):
     ) -> "Card":
         cell, cohort, settings = trial.cell, trial.material.cohort, trial.material.settings
         gallery = trial.gallery if cell.part.contrastive else ()
-        checkpoints = {}
+        checkpoints: dict[str, str] = {}
         for each in gallery:
             encoder, keyed = each.source.encoder, each.table.inputs["encoder"]
             checkpoints |= {file: keyed[name] for name, file in encoder.local_files.items()}

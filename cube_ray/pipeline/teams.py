@@ -48,7 +48,7 @@ def run_as_team(
         run_config=train.RunConfig(
             name=f"team-{uuid.uuid4().hex}",
             storage_path=log_folder,
-            failure_config=train.FailureConfig(controller_failure_limit=STARTS),
+            failure_config=train.FailureConfig(controller_failure_limit=STARTS),  # type: ignore[call-arg]
         ),
     )
     with ThreadPoolExecutor(1) as pool:

@@ -20,7 +20,7 @@ def digest_of_content(content: bytes) -> str:
 
 def digest_of_file(location: str) -> str:
     with files.open_file(location) as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:LENGTH]  # type: ignore[arg-type]
+        return hashlib.file_digest(file, "sha256").hexdigest()[:LENGTH]  # type: ignore[call-overload]
 
 
 def recall(folder: str) -> dict[File, str]:
