@@ -14,7 +14,9 @@ def refusal(copied, capsys, monkeypatch):
         assert main(["run", str(copied.config), *(f"--set={each}" for each in overrides)]) == 2
         return capsys.readouterr().err
 
-    monkeypatch.setattr("cube_ray.pipeline.run.ray_session", lambda _: pytest.fail("Ray started"))
+    monkeypatch.setattr(
+        "cube_ray.pipeline.connection.ray_session", lambda _: pytest.fail("Ray started")
+    )
     return refusal
 
 
