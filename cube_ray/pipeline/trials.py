@@ -33,7 +33,7 @@ class Trial:
     @property
     def signals(self) -> list[str]:
         """The keys of the participants that it trains on."""
-        return [self.material.members[name].signals.key for name in self.trained_on]
+        return self.decoder.inputs["training recordings"]
 
     @property
     def samples(self) -> int:
