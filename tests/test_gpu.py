@@ -18,10 +18,11 @@ from cube_ray.decoding.ridge import fit_ridge
 from cube_ray.decoding.training import Trainer, TrainingSet
 from cube_ray.decoding.validation import held_out_similarity
 from cube_ray.vision.encoders import ImageEncoder
+from cube_ray.vision.fusion import fusing
 from cube_ray.vision.sam.geometry import measure, plan_geometry, to_pixels
 from cube_ray.vision.sam.mask_decoder import decode, point_tokens, tabulate
 from cube_ray.vision.sam.segmenter import Segmenter
-from cube_ray.vision.sam.upscaling import as_pictures, plan_upscaler, upscale
+from cube_ray.vision.sam.upscaling import masks_of, plan_upscaler, upscale
 from cube_ray.vision.sam.weights import resize_input
 from tests.decoding.test_recipes import SHAPES, learned
 from tests.decoding.test_training import planted, trained
@@ -66,6 +67,25 @@ def test_label_maps(sam, photographs):
     assert agreement(there(photographs["coffee"]), expected) >= 0.999
 
 
+def logits_on(device, sam, dtype=torch.float32):
+    torch.manual_seed(0)
+    embedding, points = torch.randn(256, 20, 20).to(device), (320 * torch.rand(8, 2)).to(device)
+    sam = copy.deepcopy(sam).to(device)
+    tables = tabulate(sam, embedding, dtype)
+    upscaler = plan_upscaler(sam.mask_decoder, tables, dtype)
+    decoded = decode(sam.mask_decoder, tables, point_tokens(sam, points))
+    return upscale(upscaler, masks_of(upscaler, decoded)).float().cpu()
+
+
+@pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 1e-5), (torch.bfloat16, 3e-2)])
+def test_compiled_steps_follow_the_cpu(sam, dtype, error, caplog):
+    expected = logits_on(CPU, sam)
+    with fusing(True):
+        found = logits_on(GPU, sam, dtype)
+    assert "uncompiled" not in caplog.text
+    assert (found - expected).norm() / expected.norm() < error
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_no_step_on_a_batch_of_prompts_waits(sam, dtype):
     sam = copy.deepcopy(sam).cuda()
@@ -73,8 +93,9 @@ def test_no_step_on_a_batch_of_prompts_waits(sam, dtype):
     upscaler, geometry = plan_upscaler(sam.mask_decoder, tables, dtype), plan_geometry(20, 500, GPU)
     prompts = point_tokens(sam, 320 * torch.rand(8, 2, device=GPU))
     with no_waiting():
-        logits = upscale(upscaler, decode(sam.mask_decoder, tables, prompts))
-        boxes, _, _ = measure(to_pixels(geometry, as_pictures(logits.flatten(0, 1))))
+        masks = masks_of(upscaler, decode(sam.mask_decoder, tables, prompts))
+        logits = upscale(upscaler, masks, slice(400))
+        boxes, _, _ = measure(to_pixels(geometry, logits.flatten(0, 1)))
     assert boxes.shape == (24, 4)
 
 

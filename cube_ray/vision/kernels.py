@@ -1,39 +1,32 @@
 """The fastest way to a plain result on each kind of device."""
 
-import logging
-from collections.abc import Callable
-from functools import cache
-from typing import Literal, ParamSpec, TypeVar
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-P = ParamSpec("P")
-T = TypeVar("T")
+# Abramowitz and Stegun 7.1.28: erfc(x) is this polynomial's -16th power, to within 3e-7.
+ERFC = (1.0, 0.0705230784, 0.0422820123, 0.0092705272, 0.0001520143, 0.0002765672, 0.0000430638)
 
 
-def compiled_if(worthwhile: bool, function: Callable[P, T]) -> Callable[P, T]:
-    """`function` through torch.compile, for fixed shapes. Without a compiler, it runs as it is."""
-    return _compiled(function) if worthwhile else function
+def gelu(x: Tensor) -> Tensor:
+    """`F.gelu`, to within rounding. Compiled, it needs no exponential and is thrice as fast."""
+    if not torch.compiler.is_compiling():
+        return F.gelu(x)
+    size = x.float().abs()
+    square = size * size
+    c = [each / 2 ** (power / 2) for power, each in enumerate(ERFC)]
+    odd = (c[5] * square + c[3]) * square + c[1]
+    root = ((c[6] * square + c[4]) * square + c[2]) * square + c[0] + odd * size
+    return (0.5 * (x + size - size / root.square().square().square().square())).to(x.dtype)
 
 
-@cache
-def _compiled(function: Callable[P, T]) -> Callable[P, T]:
-    from torch._dynamo.exc import TorchDynamoException
-
-    best = torch.compile(function, dynamic=False)
-
-    def run(*arguments: P.args, **options: P.kwargs) -> T:
-        nonlocal best
-        try:
-            return best(*arguments, **options)
-        except TorchDynamoException:
-            logging.warning("Cannot compile %s, so it runs more slowly", function, exc_info=True)
-            best = function
-            return function(*arguments, **options)
-
-    return run
+def few_rows_times(rows: Tensor, matrix: Tensor) -> Tensor:
+    """`rows @ matrix`. Compiled, it joins the pass that computes `matrix`, which is never held."""
+    if not torch.compiler.is_compiling():
+        return rows @ matrix
+    return torch.stack([(row[..., None] * matrix).sum(-2) for row in rows.unbind(-2)], -2)
 
 
 def linear(

@@ -11,6 +11,7 @@ from torch.testing import assert_close
 from torchvision.ops import box_iou, nms
 
 from cube_ray.config import Segmentation
+from cube_ray.vision.fusion import fusing
 from cube_ray.vision.sam import geometry
 from cube_ray.vision.sam.candidates import Candidates, least_overlap
 from cube_ray.vision.sam.image_encoder import encode_image, prepare_encoder
@@ -22,7 +23,7 @@ from cube_ray.vision.sam.mask_decoder import (
     tabulate,
 )
 from cube_ray.vision.sam.stream import REAL_CELLS, centre
-from cube_ray.vision.sam.upscaling import as_pictures, plan_upscaler, upscale
+from cube_ray.vision.sam.upscaling import masks_of, plan_upscaler, upscale
 from cube_ray.vision.sam.weights import load_sam, resize_input
 
 SIZE = 320  # 20 cells a side: windows of 14 need padding
@@ -65,6 +66,12 @@ def in_full(stream, base, bias):
     return scale * (base.T + weights.permute(1, 2, 0) @ stream.basis) + bias
 
 
+def by_cell(pictures):
+    """Stock logits [..., 4 * grid, 4 * grid], as `upscale` orders them: [..., 16, cells]."""
+    places = [(2 * (n >> 1 & 1) + (n >> 3), 2 * (n & 1) + (n >> 2 & 1)) for n in range(16)]
+    return torch.stack([pictures[..., y::4, x::4].flatten(-2) for y, x in places], -2)
+
+
 def test_image_encoder(sam, stock):
     prepare_encoder(sam.image_encoder, torch.float32)
     assert_close(encode_image(sam.image_encoder, stock["pixels"]), stock["embedding"], **TOLERANCE)
@@ -92,7 +99,7 @@ def test_both_layers_hold_the_stock_stream_in_low_rank(sam, stock):
     base = first.norm4.weight[:, None] * centre(stock["embedding"].flatten(1) + added.T, 0)
 
     tokens, stream, values = first_layer(first, tables, prompts)
-    assert len(stream.weights) == 56
+    assert len(stream.weights) == 49
     assert_close((tokens, in_full(stream, base, first.norm4.bias)), stock["layer1"], **TOLERANCE)
 
     tokens, stream = second_layer(second, tables, prompts, tokens, stream, values)
@@ -103,22 +110,29 @@ def test_both_layers_hold_the_stock_stream_in_low_rank(sam, stock):
     )
 
 
-def test_predicted_iou_and_logits(sam, stock):
+@pytest.mark.parametrize("compiled", [False, True])
+def test_predicted_iou_and_logits(sam, stock, compiled, caplog):
     tables = tabulate(sam, stock["embedding"], torch.float32)
     upscaler = plan_upscaler(sam.mask_decoder, tables, torch.float32)
-    decoded = decode(sam.mask_decoder, tables, point_tokens(sam, POINTS))
-    logits = upscale(upscaler, decoded)
+    with fusing(compiled):
+        decoded = decode(sam.mask_decoder, tables, point_tokens(sam, POINTS))
+        masks = masks_of(upscaler, decoded)
+        logits = upscale(upscaler, masks)[..., REAL_CELLS]
+    assert "uncompiled" not in caplog.text
     assert_close(decoded.iou, stock["iou"], atol=1e-4, rtol=0)
-    assert_close(as_pictures(logits.flatten(0, 1)), stock["logits"].flatten(0, 1), **TOLERANCE)
+    assert_close(logits, by_cell(stock["logits"]), **TOLERANCE)
     cells = torch.tensor([0, 17, 399])
-    assert_close(upscale(upscaler, decoded, cells), logits[:, :, cells], **TOLERANCE)
+    assert_close(upscale(upscaler, masks, cells), logits[..., cells], **TOLERANCE)
 
 
-def test_bfloat16_survives_the_offset_in_attention_scores(sam, stock):
+@pytest.mark.parametrize("compiled", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_bfloat16_survives_the_offset_in_attention_scores(sam, stock, compiled):
     tables = tabulate(sam, stock["embedding"], torch.bfloat16)
-    decoded = decode(sam.mask_decoder, tables, point_tokens(sam, POINTS))
-    logits = upscale(plan_upscaler(sam.mask_decoder, tables, torch.bfloat16), decoded)
-    error = as_pictures(logits.flatten(0, 1)) - stock["logits"].flatten(0, 1)
+    upscaler = plan_upscaler(sam.mask_decoder, tables, torch.bfloat16)
+    with fusing(compiled):
+        decoded = decode(sam.mask_decoder, tables, point_tokens(sam, POINTS))
+        logits = upscale(upscaler, masks_of(upscaler, decoded))[..., REAL_CELLS]
+    error = logits - by_cell(stock["logits"])
     assert error.abs().mean() < 0.2  # with the offset left in, it is above 1
     assert (decoded.iou - stock["iou"]).abs().mean() < 0.02
 
@@ -126,7 +140,8 @@ def test_bfloat16_survives_the_offset_in_attention_scores(sam, stock):
 def test_pixels_and_their_measurements(sam, stock):
     expected = sam.postprocess_masks(stock["logits"], (SIZE, SIZE), (500, 500)).flatten(0, 1)
     resize = geometry.plan_geometry(SIZE // 16, 500, torch.device("cpu"))
-    assert_close(geometry.to_pixels(resize, stock["logits"].flatten(0, 1)), expected, **TOLERANCE)
+    logits = by_cell(stock["logits"].flatten(0, 1))
+    assert_close(geometry.to_pixels(resize, logits), expected, **TOLERANCE)
     boxes, stability, area = geometry.measure(expected)
     assert boxes.tolist() == batched_mask_to_box(expected > 0).tolist()
     assert stability.tolist() == calculate_stability_score(expected, 0.0, 1.0).tolist()
@@ -139,9 +154,10 @@ def test_the_true_box_lies_between_its_bounds(seed, grid):
     logits = -torch.rand(1, grid * grid, 16) * 10 ** torch.randint(-2, 3, (1, grid * grid, 1))
     logits[0, torch.randint(grid * grid, (2,)), torch.randint(16, (2,))] = 50  # stray specks
     logits[0, torch.randint(grid * grid, (2,))] = 1e-3  # faint cells among strong neighbours
+    logits = logits.mT
     resize = geometry.plan_geometry(grid, 500, torch.device("cpu"))
     assert_close(resize.weights.sum(1), torch.ones(500))  # three taps are all there are
-    box = geometry.measure(geometry.to_pixels(resize, as_pictures(logits)))[0][0]
+    box = geometry.measure(geometry.to_pixels(resize, logits))[0][0]
     inner = geometry.inner_boxes(logits, resize.owned)[0]
     outer = geometry.outer_boxes(logits, resize.touched)[0]
     outwards = torch.tensor([-1, -1, 1, 1])

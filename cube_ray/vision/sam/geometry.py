@@ -2,7 +2,7 @@
 
 Stock SAM resizes logits twice, bilinearly. Together the two make each pixel a weighted mean of at
 most 3 x 3 logits, so a pixel is positive if all of those are, and only if one of them is.
-Boxes are (left, top, right, bottom), edges included.
+Logits are [..., 16, cells], as `upscale` gives them. Boxes are (left, top, right, bottom), edges included.
 """
 
 from typing import NamedTuple
@@ -10,6 +10,8 @@ from typing import NamedTuple
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+from cube_ray.vision.fusion import fusible
 
 TAPS = 3
 
@@ -28,28 +30,32 @@ def plan_geometry(grid: int, canvas: int, device: torch.device) -> Geometry:
     matrix = torch.eye(4 * grid)[None]
     for size in (16 * grid, canvas):
         matrix = F.interpolate(matrix, size, mode="linear")
-    weights, taps = matrix[0].T.topk(TAPS)
-    touches = matrix[0].view(grid, 4, canvas).sum(1) > 0
+    # Logits are numbered by their place within a cell first, and by the cell last.
+    matrix = matrix.view(grid, 2, 2, canvas).permute(2, 1, 0, 3).reshape(4, grid, canvas)
+    touches, matrix = matrix.sum(0) > 0, matrix.flatten(0, 1).T
+    weights, taps = matrix.topk(TAPS)
     pixels = torch.arange(canvas).expand(2, -1)
     owned = _extent(touches & (touches.sum(0) == 1), pixels).T
     touched = _extent(touches, pixels).T
-    parts = (matrix[0].T, taps, weights, owned, touched)
+    parts = (matrix, taps, weights, owned, touched)
     return Geometry(*(part.contiguous().to(device) for part in parts))
 
 
 def to_pixels(geometry: Geometry, logits: Tensor) -> Tensor:
-    """Logits [masks, 4 * grid, 4 * grid] at the size of the canvas."""
+    """Logits [masks, 16, cells] at the size of the canvas: [masks, y, x]."""
+    grid = geometry.owned.shape[1]
+    nested = logits.reshape(-1, 2, 2, 2, 2, grid, grid).permute(0, 1, 3, 5, 2, 4, 6)
+    logits = nested.reshape(-1, 4 * grid, 4 * grid).float()
 
     def resize_rows(x: Tensor) -> Tensor:
-        rows = F.embedding_bag(
-            geometry.taps, x.flatten(1).float(), per_sample_weights=geometry.weights, mode="sum"
-        )
+        rows = x.contiguous().flatten(1)
+        rows = F.embedding_bag(geometry.taps, rows, per_sample_weights=geometry.weights, mode="sum")
         return rows.unflatten(1, x.shape[1:])
 
     if logits.is_cuda:  # where multiplying by zeros is quicker than skipping them
-        return geometry.matrix @ (logits.float() @ geometry.matrix.T)
-    wide = resize_rows(logits.permute(2, 0, 1))  # [x, masks, y]
-    return resize_rows(wide.permute(2, 1, 0)).transpose(0, 1)
+        return geometry.matrix @ (logits @ geometry.matrix.T)
+    tall = resize_rows(logits.transpose(0, 1))  # [y, masks, x]
+    return resize_rows(tall.permute(2, 1, 0)).permute(1, 2, 0)
 
 
 def box_around(marked: Tensor, spans: Tensor) -> Tensor:
@@ -62,26 +68,22 @@ def box_around(marked: Tensor, spans: Tensor) -> Tensor:
 
 
 def inner_boxes(logits: Tensor, owned: Tensor) -> Tensor:
-    """Boxes that lie inside those of the masks, from logits [..., n * n, 16] of any n x n cells."""
-    return box_around((_positives(logits) == 16).unflatten(-1, (owned.shape[1], -1)), owned)
+    """Boxes that lie inside those of the masks, from the logits of any n x n cells."""
+    return box_around((logits.amin(-2) > 0).unflatten(-1, (owned.shape[1], -1)), owned)
 
 
 def outer_boxes(logits: Tensor, touched: Tensor) -> Tensor:
-    """Boxes that hold those of the masks, from the logits [..., N, 16] of all cells."""
-    return box_around((_positives(logits) > 0).unflatten(-1, (touched.shape[1], -1)), touched)
+    """Boxes that hold those of the masks, from the logits of all cells."""
+    return box_around((logits.amax(-2) > 0).unflatten(-1, (touched.shape[1], -1)), touched)
 
 
+@fusible
 def measure(pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The box, stability score and area of masks whose logits are `pixels` [masks, size, size]."""
     positions = torch.arange(pixels.shape[-1], device=pixels.device).expand(2, -1)
     across, down = _extent(pixels.amax(1) > 0, positions), _extent(pixels.amax(2) > 0, positions)
-    above = torch.empty_like(pixels)  # counting floats is several times faster than counting bools
-    sure, area, unsure = (torch.gt(pixels, level, out=above).sum(2).sum(1) for level in (1, 0, -1))
+    sure, area, unsure = ((pixels > level).float().sum((1, 2)) for level in (1, 0, -1))
     return torch.stack([across, down], -1).flatten(-2).float(), sure / unsure, area
-
-
-def _positives(logits: Tensor) -> Tensor:
-    return torch.gt(logits, 0, out=torch.empty_like(logits)) @ logits.new_ones(16)
 
 
 def _extent(marked: Tensor, spans: Tensor) -> Tensor:

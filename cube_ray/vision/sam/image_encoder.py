@@ -6,7 +6,8 @@ from segment_anything.modeling import ImageEncoderViT
 from segment_anything.modeling.image_encoder import Attention, Block, get_rel_pos
 from torch import Tensor, nn
 
-from cube_ray.vision.kernels import compiled_if, linear
+from cube_ray.vision.fusion import fusible, fusing
+from cube_ray.vision.kernels import linear
 
 # A query's bias towards each row, and each column, of keys.
 BY_ROW, BY_COLUMN = "whyxc,ykc->whyxk", "whyxc,xkc->whyxk"
@@ -30,11 +31,13 @@ def encode_image(encoder: ImageEncoderViT, pixels: Tensor) -> Tensor:
     # cuDNN's default, TensorFloat-32, would make a GPU's masks differ from a CPU's.
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         x = (encoder.patch_embed(pixels[None]) + encoder.pos_embed)[0].contiguous()
-        for block in encoder.blocks:
-            x = compiled_if(x.is_cuda and len(x) == FULL_GRID, apply_block)(block, x)
+        with fusing(x.is_cuda and len(x) == FULL_GRID):  # a CPU's time is all in the products
+            for block in encoder.blocks:
+                x = apply_block(block, x)
         return encoder.neck(x.permute(2, 0, 1)[None])[0]
 
 
+@fusible
 def apply_block(block: Block, x: Tensor) -> Tensor:
     """One transformer block on x [grid, grid, width]."""
     attention, mlp = block.attn, block.mlp

@@ -17,6 +17,7 @@ from cube_ray.vision.sam.stream import (
     append,
     by_head,
     centre,
+    less_last,
     normalise,
     over_cells,
     plan_normaliser,
@@ -54,11 +55,6 @@ class Decoded(NamedTuple):
     iou: Tensor  # [P, 3], as predicted
     readouts: Tensor  # [P, 3, 32]: each mask's weights on the upscaled embedding
     stream: Stream
-
-    def select(self, prompts: Tensor) -> "Decoded":
-        scale, weights, basis = self.stream
-        stream = Stream(scale[prompts], weights.index_select(1, prompts), basis[prompts])
-        return Decoded(self.iou[prompts], self.readouts[prompts], stream)
 
 
 def point_tokens(sam: Sam, points: Tensor) -> Tensor:
@@ -131,7 +127,7 @@ def first_layer(
 
     logits = against_table(_keys(write, tokens + prompts), tables.first_queries)
     values = _split_heads(write.v_proj(tokens))
-    stream = append(None, logits.softmax(1), _vectors(write, values), tables.first_norm.constant)
+    stream = append(None, logits, _vectors(write, values), tables.first_norm.constant)
     return tokens, normalise(stream, tables.first_norm, [values]), values
 
 
@@ -150,7 +146,7 @@ def second_layer(
 
     logits = scores(stream, tables.second_queries, _keys(write, tokens + prompts))
     values = _split_heads(write.v_proj(tokens))
-    stream = append(stream, logits.softmax(1), _vectors(write, values), tables.second_norm.constant)
+    stream = append(stream, logits, _vectors(write, values), tables.second_norm.constant)
     return tokens, normalise(stream, tables.second_norm, [first_values, values])
 
 
@@ -185,8 +181,7 @@ def _probes(layer: nn.Linear, tokens: Tensor) -> Tensor:
 
 
 def _keys(attention: Attention, tokens: Tensor) -> Tensor:
-    """Less what all tokens have in common, for the reason given in `project_keys`."""
-    return centre(_probes(attention.k_proj, tokens), 2)
+    return less_last(_probes(attention.k_proj, tokens))
 
 
 def _vectors(attention: Attention, values: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """From a photograph to the label map of SAM's automatic masks."""
 
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 import numpy as np
@@ -12,32 +13,36 @@ from torch import Tensor
 from cube_ray.config import Segmentation
 from cube_ray.devices import best_device, choose_dtype
 from cube_ray.errors import WorkFailed
-from cube_ray.vision.kernels import compiled_if
+from cube_ray.vision.fusion import fusing
 from cube_ray.vision.painting import CANVAS
 from cube_ray.vision.sam.candidates import MASKS_A_PROMPT, Candidates
 from cube_ray.vision.sam.geometry import inner_boxes, measure, outer_boxes, plan_geometry, to_pixels
 from cube_ray.vision.sam.image_encoder import FULL_GRID, encode_image, prepare_encoder
-from cube_ray.vision.sam.mask_decoder import Decoded, ImageTables, decode, point_tokens, tabulate
-from cube_ray.vision.sam.upscaling import Upscaler, as_pictures, plan_upscaler, upscale
+from cube_ray.vision.sam.mask_decoder import ImageTables, decode, point_tokens, tabulate
+from cube_ray.vision.sam.stream import REAL_CELLS, SPARE_CELLS
+from cube_ray.vision.sam.upscaling import Masks, Upscaler, masks_of, plan_upscaler, upscale
 from cube_ray.vision.sam.weights import PATCH, load_sam
 
 LATTICE = 8  # cells a side that are upscaled first, to find the masks that span the image
+FEWEST_PROMPTS_TO_COMPILE = 256
 
 
 class BatchSizes(NamedTuple):
     decode: int  # prompts
     upscale: int  # prompts
+    cells: int  # of each, at a time
     measure: int  # masks
 
 
 def batch_sizes(device: torch.device, cells: int) -> BatchSizes:
     """What fits a processor's cache, or a GPU's free memory."""
     if device.type != "cuda":
-        return BatchSizes(decode=min(32, 16 * 4096 // cells), upscale=4096 // cells, measure=2)
+        scale = FULL_GRID**2 // cells
+        return BatchSizes(min(32, 16 * scale), scale, (FULL_GRID**2 + SPARE_CELLS) // 2, measure=1)
     fitting = torch.cuda.mem_get_info(device)[0] // (6000 * max(cells, 1024))  # bytes a cell
     # A power of two and a ceiling, so that one kind of card always rounds in the same way.
     prompts = min(1024, 1 << max(2, fitting.bit_length() - 1))
-    return BatchSizes(decode=prompts, upscale=max(1, prompts // 16), measure=prompts)
+    return BatchSizes(prompts, max(1, prompts // 16), cells + SPARE_CELLS, prompts // 4)
 
 
 class Segmenter:
@@ -60,8 +65,9 @@ class Segmenter:
         self._lattice = (lines[:, None] * grid + lines).flatten()
         self._lattice_owned = self._geometry.owned[:, lines]
         self._sizes = batch_sizes(device, grid * grid)
-        # Compiling pays on a GPU alone, and takes about a minute. Only whole batches are compiled.
-        self._compiles = device.type == "cuda" and grid == FULL_GRID
+        firsts = range(0, grid * grid + SPARE_CELLS, self._sizes.cells)
+        self._tiles = [slice(first, first + self._sizes.cells) for first in firsts]
+        self._compiles = grid == FULL_GRID and len(points) >= FEWEST_PROMPTS_TO_COMPILE
 
     @classmethod
     def load(cls, settings: Segmentation) -> "Segmenter":
@@ -89,36 +95,38 @@ class Segmenter:
         # A mask that ruled others out may itself be displaced, which reopens their case.
         while len(pending := self._order[candidates.undecided(self._order).any(1)]):
             for prompts in pending.split(self._sizes.decode):
-                self._examine(prompts, self._decode(tables, prompts), upscaler, candidates)
+                self._examine(prompts, tables, upscaler, candidates)
             if candidates.iou.isnan().any():
                 raise WorkFailed("SAM gave NaN; check `segmentation.checkpoint`")
         return self._draw(tables, upscaler, candidates).cpu().numpy().astype(np.uint16)
 
     def _examine(
-        self, prompts: Tensor, decoded: Decoded, upscaler: Upscaler, candidates: Candidates
+        self, prompts: Tensor, tables: ImageTables, upscaler: Upscaler, candidates: Candidates
     ) -> None:
         """Look at the masks of `prompts` ever more closely, for as long as they are undecided.
 
         The host waits for the device only between these steps, to learn how many go on.
         """
-        on_lattice = upscale(upscaler, decoded, self._lattice)
-        candidates.score(prompts, decoded.iou)
+        iou, masks = self._decode(tables, upscaler, prompts)
+        with self._fusing(prompts, self._sizes.decode):
+            on_lattice = upscale(upscaler, masks, self._lattice)
+        candidates.score(prompts, iou)
         candidates.narrow(prompts, inner_boxes(on_lattice, self._lattice_owned))
 
         places = candidates.undecided(prompts).any(1).nonzero()[:, 0]
         if not len(places):
             return
-        prompts, logits = prompts[places], self._upscale(upscaler, decoded, places)
+        prompts, logits = prompts[places], self._upscale(upscaler, masks, places)
         inner = inner_boxes(logits, self._geometry.owned)
         candidates.narrow(prompts, inner, outer_boxes(logits, self._geometry.touched))
 
-        places, masks = candidates.undecided(prompts).nonzero().T
+        places, which = candidates.undecided(prompts).nonzero().T
         if not len(places):
             return
-        batches = logits[places, masks].split(self._sizes.measure)
-        parts = [measure(self._to_pixels(batch)) for batch in batches]
+        batches = logits[places, which].split(self._sizes.measure)
+        parts = [self._measure(batch) for batch in batches]
         measured = map(torch.cat, zip(*parts, strict=True))
-        candidates.record(prompts[places] * MASKS_A_PROMPT + masks, *measured)
+        candidates.record(prompts[places] * MASKS_A_PROMPT + which, *measured)
 
     def _draw(self, tables: ImageTables, upscaler: Upscaler, candidates: Candidates) -> Tensor:
         """Paint the kept masks, largest first. Decoding them again is cheaper than keeping all."""
@@ -128,22 +136,31 @@ class Segmenter:
         for start in range(0, len(kept), self._sizes.decode):
             numbers = kept[start : start + self._sizes.decode]
             places = torch.arange(len(numbers), dtype=torch.int32, device=self.device)
-            decoded = self._decode(tables, numbers // MASKS_A_PROMPT)
-            logits = self._upscale(upscaler, decoded, places)[places, numbers % MASKS_A_PROMPT]
-            ranked = (self._to_pixels(logits) > 0) * (start + 1 + places)[:, None, None]
+            _, masks = self._decode(tables, upscaler, numbers // MASKS_A_PROMPT)
+            logits = self._upscale(upscaler, masks, places)[places, numbers % MASKS_A_PROMPT]
+            ranked = (to_pixels(self._geometry, logits) > 0) * (start + 1 + places)[:, None, None]
             labels = labels.maximum(ranked.amax(0))
         return labels
 
-    def _decode(self, tables: ImageTables, prompts: Tensor) -> Decoded:
-        run = compiled_if(self._compiles and len(prompts) == self._sizes.decode, decode)
-        return run(self._sam.mask_decoder, tables, self._prompts[prompts])
+    def _decode(
+        self, tables: ImageTables, upscaler: Upscaler, prompts: Tensor
+    ) -> tuple[Tensor, Masks]:
+        with self._fusing(prompts, self._sizes.decode):
+            decoded = decode(self._sam.mask_decoder, tables, self._prompts[prompts])
+        return decoded.iou, masks_of(upscaler, decoded)
 
-    def _upscale(self, upscaler: Upscaler, decoded: Decoded, places: Tensor) -> Tensor:
+    def _upscale(self, upscaler: Upscaler, masks: Masks, places: Tensor) -> Tensor:
         logits = []
         for batch in places.split(self._sizes.upscale):
-            run = compiled_if(self._compiles and len(batch) == self._sizes.upscale, upscale)
-            logits.append(run(upscaler, decoded.select(batch)))
-        return torch.cat(logits)
+            chosen = masks.of(batch)
+            with self._fusing(batch, self._sizes.upscale):
+                logits.append(torch.cat([upscale(upscaler, chosen, t) for t in self._tiles], -1))
+        return torch.cat(logits)[..., REAL_CELLS]
 
-    def _to_pixels(self, logits: Tensor) -> Tensor:
-        return to_pixels(self._geometry, as_pictures(logits))
+    def _measure(self, logits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        with self._fusing(logits, self._sizes.measure):
+            return measure(to_pixels(self._geometry, logits))
+
+    def _fusing(self, batch: Tensor, size: int) -> AbstractContextManager[None]:
+        """Only whole batches are compiled: one shape each, whatever the image."""
+        return fusing(self._compiles and len(batch) == size)

@@ -19,6 +19,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from cube_ray.vision.fusion import fusible
+
 HEADS = 8
 # N includes some cells that nothing attends to. Without them, rows lie a power of two apart in
 # memory, and evict each other from the cache.
@@ -131,14 +133,34 @@ def plan_normaliser(
     return Normaliser(norm, constant, base.square().sum(0), constant @ base, overlaps)
 
 
-def append(stream: Stream | None, attention: Tensor, vectors: Tensor, constant: Tensor) -> Stream:
-    """Add attention [H, T, P, N] times vectors [P, H, T, C], and a constant, to every cell."""
-    # Each head's attention sums to 1 in every cell, so the constant can ride on the vectors.
-    weights, basis = attention.flatten(0, 1), vectors.flatten(1, 2) + constant / HEADS
+def less_last(x: Tensor) -> Tensor:
+    """[P, H, T, ...] to [P, H, T - 1, ...]: how each token differs from the last."""
+    return x[:, :, :-1] - x[:, :, -1:]
+
+
+def append(stream: Stream | None, logits: Tensor, vectors: Tensor, constant: Tensor) -> Stream:
+    """Add a constant to every cell, and the vectors [P, H, T, C] that the cell attends to.
+
+    Each head's attention sums to 1, so the last token needs no row: all cells get its vectors,
+    and attend to the others' differences. `logits` [H, T - 1, P, N] are such differences too.
+    """
+    for_all = vectors[:, :, -1].sum(1, keepdim=True) + constant
+    basis = torch.cat([for_all, less_last(vectors).flatten(1, 2)], 1)
     if stream is None:
-        return Stream(torch.ones_like(weights[0]), weights, basis)
-    weights = torch.cat([stream.weights, weights.mul_(stream.scale.reciprocal())])
+        stream = Stream(torch.ones_like(logits[0, 0]), logits.flatten(0, 1)[:0], basis[:, :0])
+    earlier, total = len(stream.weights), stream.scale.reciprocal()
+    weights = logits.new_empty(earlier + basis.shape[1], *total.shape)
+    weights[:earlier], weights[earlier] = stream.weights, total
+    _share_out(total, logits, weights[earlier + 1 :].view_as(logits))
     return Stream(stream.scale, weights, torch.cat([stream.basis, basis], 1))
+
+
+@fusible
+def _share_out(total: Tensor, logits: Tensor, shares: Tensor) -> None:
+    """Fill `shares` with the softmax over tokens, times `total` [P, N]."""
+    peak = logits.amax(1, keepdim=True).clamp(min=0)  # the last token's logit is 0
+    powers = (logits - peak).exp_()
+    shares.copy_(powers.mul_(total / (powers.sum(1, keepdim=True) + (-peak).exp())))
 
 
 def normalise(stream: Stream, normaliser: Normaliser, values: list[Tensor]) -> Stream:
@@ -151,8 +173,23 @@ def normalise(stream: Stream, normaliser: Normaliser, values: list[Tensor]) -> S
         start, stop = layer * rank, (layer + 1) * rank
         gram = basis[:, start:stop] @ basis[:, :stop].mT
         gram[..., :start] *= 2  # for its mirror image, which is not computed
-        partner = against_table(2 * values[layer], table).flatten(0, 1)
+        partner = _rows_against_table(2 * values[layer], table)
         by_prompt(partner).baddbmm_(gram.to(weights.dtype), by_prompt(weights[:stop]))
-        squares = squares + partner.mul_(weights[start:stop]).sum(0)
+        squares = squares + _dot(partner, weights[start:stop])
     factor = (scale.square() * squares / basis.shape[-1] + normaliser.norm.eps).rsqrt()
     return Stream((scale * factor).to(weights.dtype), weights, basis * normaliser.norm.weight)
+
+
+def _rows_against_table(values: Tensor, table: Tensor) -> Tensor:
+    """Dot products [R, P, N] with a table [H, D, N], for the rows that `append` makes of values."""
+    prompts, heads, tokens, _ = values.shape
+    rows = table.new_empty(1 + heads * (tokens - 1), prompts, table.shape[-1])
+    torch.mm(values[:, :, -1].flatten(1).to(table.dtype), table.flatten(0, 1), out=rows[0])
+    differences = _head_rows(less_last(values), table.dtype)
+    torch.bmm(differences, table, out=rows[1:].view(heads, -1, table.shape[-1]))
+    return rows
+
+
+@fusible
+def _dot(a: Tensor, b: Tensor) -> Tensor:
+    return (a * b).sum(0)

@@ -1,68 +1,105 @@
 """From the final stream to mask logits. Shapes are named in stream.py.
 
 Each of SAM's two 2 x 2 transposed convolutions is a matrix product that turns one position into
-four, so a cell's 4 x 4 logits depend on that cell alone.
+four, so a cell's 4 x 4 logits depend on that cell alone. Cells stay the last axis throughout, so
+that every sum over channels adds whole rows.
 """
 
-import math
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from segment_anything.modeling import MaskDecoder
 from torch import Tensor
 
-from cube_ray.vision.kernels import linear
+from cube_ray.vision.fusion import fusible
+from cube_ray.vision.kernels import few_rows_times, gelu, linear
 from cube_ray.vision.sam.mask_decoder import Decoded, ImageTables
-from cube_ray.vision.sam.stream import REAL_CELLS, by_prompt, centre
+from cube_ray.vision.sam.stream import by_prompt, centre
 
 
 class Upscaler(NamedTuple):
-    first: Tensor  # [C, 4 * 64]
-    first_of_base: Tensor  # [N, 4 * 64]
-    first_of_bias: Tensor  # [4 * 64]
-    gain: Tensor
+    first: Tensor  # [C, 64 * 4]
+    first_of_base: Tensor  # [64, 4, N]
+    first_of_bias: Tensor  # [64, 4, 1]
+    gain: Tensor  # [64, 1, 1]
     shift: Tensor
     eps: float
     second: Tensor  # [4 * 32, 64]
-    second_bias: Tensor
+    second_bias: Tensor  # [32, 1]
+
+
+class Masks(NamedTuple):
+    """A batch of prompts' masks, not yet upscaled."""
+
+    scale: Tensor  # [P, N]
+    weights: Tensor  # [R, P, N]
+    first_of_basis: Tensor  # [P, R, 64 * 4]
+    readouts: Tensor  # [P, 3, 32]
+
+    def of(self, prompts: Tensor) -> "Masks":
+        pairs = zip(self, (0, 1, 0, 0), strict=True)
+        return Masks(*(part.index_select(axis, prompts) for part, axis in pairs))
 
 
 def plan_upscaler(decoder: MaskDecoder, tables: ImageTables, dtype: torch.dtype) -> Upscaler:
     first, norm, _, second, _ = decoder.output_upscaling
     # Centred here, once, the norm that follows has no mean to remove.
-    matrix, bias = centre(first.weight.permute(0, 2, 3, 1), -1).flatten(1), centre(first.bias, 0)
+    matrix, bias = centre(first.weight, 1).flatten(1), centre(first.bias, 0)[:, None, None]
     return Upscaler(
         first=matrix,
-        first_of_base=(tables.base.T @ matrix).to(dtype),
-        first_of_bias=(tables.bias[:, 0] @ matrix + bias.repeat(4)).to(dtype),
-        gain=norm.weight.to(dtype),
-        shift=norm.bias.to(dtype),
+        first_of_base=(matrix.T @ tables.base).unflatten(0, (-1, 4)).to(dtype),
+        first_of_bias=((matrix.T @ tables.bias).view(-1, 4, 1) + bias).to(dtype),
+        gain=norm.weight[:, None, None].to(dtype),
+        shift=norm.bias[:, None, None].to(dtype),
         eps=norm.eps,
         second=second.weight.permute(2, 3, 1, 0).flatten(0, 2).to(dtype).contiguous(),
-        second_bias=second.bias.repeat(4).to(dtype),
+        second_bias=second.bias[:, None].to(dtype),
     )
 
 
-def upscale(upscaler: Upscaler, decoded: Decoded, cells: Tensor | slice = REAL_CELLS) -> Tensor:
-    """Mask logits [P, 3, cells, 16], of all cells or of some."""
+def masks_of(upscaler: Upscaler, decoded: Decoded) -> Masks:
     scale, weights, basis = decoded.stream
     own = (basis @ upscaler.first).to(weights.dtype)
-    x = torch.baddbmm(upscaler.first_of_base[cells], by_prompt(weights[..., cells]).mT, own)
-    x = torch.addcmul(upscaler.first_of_bias, x, scale[:, cells, None], out=x).view(-1, 64)
-    variance = torch.linalg.vector_norm(x, dim=1, keepdim=True).float().square() / 64
-    x.mul_((variance + upscaler.eps).rsqrt().to(x.dtype))
-    torch.addcmul(upscaler.shift, x, upscaler.gain, out=x)
-    x = linear(F.gelu(x), upscaler.second, upscaler.second_bias, "gelu")
-    x, readouts = x.view(len(scale), -1, 32), decoded.readouts.to(x.dtype)
-    # One product, in the order that each library takes without copying x.
-    logits = (x @ readouts.mT).mT if x.is_cpu and x.itemsize == 2 else readouts @ x.mT
-    return logits.unflatten(2, (-1, 16))
+    return Masks(scale, weights, own, decoded.readouts.to(weights.dtype))
 
 
-def as_pictures(logits: Tensor) -> Tensor:
-    """[masks, N, 16] to [masks, 4 * grid, 4 * grid]."""
-    grid = math.isqrt(logits.shape[1])
-    # Row and column of the cell, of the first convolution's 2 x 2, and of the second's.
-    nested = logits.view(-1, grid, grid, 2, 2, 2, 2).permute(0, 1, 3, 5, 2, 4, 6)
-    return nested.reshape(-1, 4 * grid, 4 * grid)
+def upscale(upscaler: Upscaler, masks: Masks, cells: Tensor | slice = slice(None)) -> Tensor:
+    """Logits [P, 3, 16, cells]. The 16 are the second convolution's 2 x 2, times the first's."""
+    own = (masks.first_of_basis.mT @ by_prompt(masks.weights[..., cells])).unflatten(1, (-1, 4))
+    scale = masks.scale[:, None, None, cells]
+    first = _FirstOutput(own, upscaler.first_of_base[..., cells], scale, upscaler.first_of_bias)
+    x = _activate(first, _inverse_deviation(first, upscaler.eps), upscaler.gain, upscaler.shift)
+    x = linear(upscaler.second, x.flatten(1).T, None).view(4, 32, len(own), -1)
+    return _read_out(x, upscaler.second_bias, masks.readouts).view(len(own), -1, 16, own.shape[-1])
+
+
+class _FirstOutput(NamedTuple):
+    """The first convolution's output [P, 64, 4, N], in parts. Adding twice beats storing it."""
+
+    own: Tensor
+    of_base: Tensor
+    scale: Tensor
+    of_bias: Tensor
+
+    def whole(self) -> Tensor:
+        return (self.own + self.of_base).mul_(self.scale).add_(self.of_bias)
+
+
+@fusible
+def _inverse_deviation(x: _FirstOutput, eps: float) -> Tensor:
+    """Apart from `_activate`, in which the compiler would take the root for each channel anew."""
+    return (x.whole().square_().mean(1, keepdim=True) + eps).rsqrt()
+
+
+@fusible
+def _activate(x: _FirstOutput, inverse_deviation: Tensor, gain: Tensor, shift: Tensor) -> Tensor:
+    """The norm and GELU between the convolutions: [64, P, 4, N]."""
+    normalised = x.whole().mul_(inverse_deviation).mul_(gain).add_(shift)
+    return gelu(normalised).transpose(0, 1).contiguous()
+
+
+@fusible
+def _read_out(x: Tensor, bias: Tensor, readouts: Tensor) -> Tensor:
+    """The second convolution's output [4, 32, P, 4 * N] to logits [P, 3, 4, 4 * N]."""
+    embedding = gelu(x.permute(2, 0, 1, 3) + bias)
+    return few_rows_times(readouts[:, None], embedding).transpose(1, 2).contiguous()
