@@ -46,8 +46,9 @@ def _copy(table: ImageTable, digests: Sequence[str], file: Path) -> None:
                 header["shape"] = (len(digests), *rows.shape[1:])
                 np.lib.format.write_array_header_1_0(out, header)
                 start = out.tell()
-            for place, row in zip(places, rows, strict=True):
-                out.seek(start + place * row.nbytes)
-                out.write(row.data)
+            jumps = np.flatnonzero(np.diff(places) != 1) + 1
+            for first, run in zip([0, *jumps], np.split(rows, jumps), strict=True):
+                out.seek(start + places[first] * rows[0].nbytes)
+                out.write(run.data)
         out.flush()
         os.fsync(out.fileno())

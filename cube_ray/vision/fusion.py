@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, wraps
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import torch
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-OPTIONS: dict[str, str | int | bool] = {
+OPTIONS: dict[str, Any] = {
     "cpp.enable_floating_point_contract_flag": "fast",  # lets the compiler use multiply-adds
     "compile_threads": 1,  # a pool of compilers would outweigh the worker itself
 }

@@ -2,12 +2,14 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from cube_ray.config import Training
 from cube_ray.decoding.blur_prior import MIDDLE, BlurPrior
 from cube_ray.decoding.inference import apply_decoder
-from cube_ray.decoding.losses import colour_loss
+from cube_ray.decoding.losses import colour_loss, contrastive_loss
 from cube_ray.decoding.targets import join_embeddings
 from cube_ray.decoding.training import Trainer, TrainingSet
 from cube_ray.errors import WorkFailed
@@ -111,6 +113,16 @@ def test_without_the_contrastive_loss_colours_are_learnt_and_targets_ignored():
     )
     assert np.array_equal(first, second)
     assert ((first > 0.5) == (gallery[:, :13] > 0).numpy()).mean() > 0.8
+
+
+@given(st.integers(1, 40), st.floats(0.1, 100), st.integers(0, 1000))
+def test_the_contrastive_loss_and_its_gradient_are_those_of_cross_entropy(size, spread, seed):
+    torch.manual_seed(seed)
+    logits, truth = (spread * torch.randn(size, size)).requires_grad_(), torch.arange(size)
+    expected = (F.cross_entropy(logits, truth) + F.cross_entropy(logits.T, truth)) / 2
+    found = contrastive_loss(logits)
+    assert_close(found, expected)
+    assert_close(*(torch.autograd.grad(3 * loss, logits) for loss in (found, expected)))
 
 
 def test_unlabelled_images_are_left_out_of_the_colour_loss():

@@ -2,7 +2,8 @@
 
 Stock SAM resizes logits twice, bilinearly. Together the two make each pixel a weighted mean of at
 most 3 x 3 logits, so a pixel is positive if all of those are, and only if one of them is.
-Logits are [..., 16, cells], as `upscale` gives them. Boxes are (left, top, right, bottom), edges included.
+Logits are [..., 16, cells], as `upscale` gives them.
+Boxes are (left, top, right, bottom), edges included.
 """
 
 from typing import NamedTuple
