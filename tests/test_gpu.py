@@ -2,6 +2,7 @@
 
 import copy
 from contextlib import contextmanager
+from itertools import islice
 
 import numpy as np
 import open_clip
@@ -12,11 +13,13 @@ from torch.testing import assert_close
 
 from cube_ray.config import Segmentation, Training
 from cube_ray.config.recipe import Network, Recipe
+from cube_ray.config.vision import Readout
 from cube_ray.decoding.features import Features
 from cube_ray.decoding.inference import apply_decoder
 from cube_ray.decoding.ridge import fit_ridge
 from cube_ray.decoding.training import Trainer, TrainingSet
 from cube_ray.decoding.validation import held_out_similarity
+from cube_ray.devices import best_device, claim
 from cube_ray.vision.encoders import ImageEncoder
 from cube_ray.vision.fusion import fusing
 from cube_ray.vision.sam.geometry import measure, plan_geometry, to_pixels
@@ -53,6 +56,13 @@ def sam():
         if "pos" in name:
             weights.normal_(0, 0.1)
     return sam
+
+
+def test_a_worker_that_was_given_no_gpu_leaves_it_alone():
+    claim(torch.get_num_threads(), gpus=0)
+    without = best_device()
+    claim(torch.get_num_threads(), gpus=0.25)
+    assert (without, best_device()) == (CPU, GPU)
 
 
 def test_label_maps(sam, photographs):
@@ -112,6 +122,16 @@ def test_embeddings(architecture):
     assert torch.equal(alone[0], found[41])
 
 
+@pytest.mark.parametrize("architecture", ["RN50", "ViT-B-32"])
+def test_middle_layers(architecture):
+    model, readouts = open_clip.create_model(architecture).eval(), [Readout(2), Readout(3, True)]
+    views = list(np.random.default_rng(0).integers(0, 256, (2, 224, 224, 3), np.uint8))
+    expected = ImageEncoder(copy.deepcopy(model), "float32", CPU).read(views, readouts)
+    for readout, found in ImageEncoder(model, "auto", GPU).read(views, readouts).items():
+        pair = (each.cpu().flatten(1).float() for each in (found, expected[readout]))
+        assert torch.cosine_similarity(*pair).min() >= 0.998
+
+
 def test_training_follows_the_cpu():
     data, signals, gallery = planted()
     settings = Training(epochs=10, learning_rate=1e-3, batch_size=128, dropout=0)
@@ -148,6 +168,15 @@ def test_bfloat16_training_learns_and_repeats_exactly():
     assert_close(first.decoder.state_dict(), again.decoder.state_dict(), atol=0, rtol=0)
     similarity = apply_decoder(first.decoder, signals, gallery.cuda())["similarity"]
     assert (similarity.argmax(1) == np.arange(200)).mean() > 0.9
+
+
+def test_resuming_gives_the_unbroken_result():
+    data, settings = on_gpu(planted(dtype=torch.bfloat16)[0]), Training(epochs=4, batch_size=128)
+    broken, resumed = Trainer(data, settings, (0, 0)), Trainer(data, settings, (0, 0))
+    list(islice(broken.epochs(), 2))
+    resumed.resume(broken.state())
+    list(resumed.epochs())
+    np.testing.assert_equal(resumed.state(), trained(data, settings).state())
 
 
 def test_a_training_step_does_not_wait():

@@ -5,6 +5,11 @@ import pytest
 import torch
 
 from cube_ray.cli import main
+from cube_ray.config import load_study
+from cube_ray.errors import InputError
+from cube_ray.pipeline import prepare
+from cube_ray.pipeline.hardware import Node
+from cube_ray.pipeline.plan import make_plan
 from tests.pipeline.conftest import cube_ray
 
 
@@ -64,6 +69,16 @@ def test_inter_alone_with_one_participant(refusal):
     assert "two participants" in refusal(
         "protocols=inter", "datasets.simulated.participants=sub-01"
     )
+
+
+def test_a_trial_that_fits_no_node(copied, monkeypatch):
+    trials = list(make_plan(load_study(copied.config)).trials.values())
+    nodes = [Node(cpus=2, gpus=0, memory=1e6)]
+    monkeypatch.setattr(prepare, "working_nodes", lambda: nodes)
+    with pytest.raises(InputError, match=r"sub-0.* no node offers more than 1\.0 MB"):
+        prepare.prepare_inputs([], [], trials)
+    nodes.append(Node(cpus=2, gpus=0, memory=8e9))
+    prepare.prepare_inputs([], [], trials)
 
 
 def test_an_unknown_option_or_config():
