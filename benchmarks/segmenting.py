@@ -30,6 +30,7 @@ def compare_segmenting(
     for precision in ("float32", "bfloat16") if has_native_bfloat16(DEVICE) else ("float32",):
         ours = settings.model_copy(update={"precision": precision})
         table = ImageTable("", "", {}, str(folder / f"direct-{precision}"))
+        side_by_side([partial(_compile, ours, images[0])] * len(shares))
         direct = side_by_side(
             [partial(_ours, ours, table, images[n :: len(shares)]) for n in shares]
         )
@@ -54,6 +55,13 @@ def _stock(settings: Segmentation, images: Sequence[Image]) -> Callable[[], dict
         generator.points_per_batch = 256  # its docs advise more where memory allows
         stock_labels(generator, to_canvas(images[0].read()))
     return lambda: {each.digest: stock_labels(generator, to_canvas(each.read())) for each in images}
+
+
+def _compile(settings: Segmentation, image: Image) -> Callable[[], np.ndarray]:
+    """Fill PyTorch's cache, so that both of our runs find it as it is after a first use."""
+    points = min(settings.points_per_side, 32 if ON_GPU else 16)  # enough for the same batches
+    segmenter = Segmenter.load(settings.model_copy(update={"points_per_side": points}))
+    return partial(segmenter, to_canvas(image.read()))
 
 
 def _ours(settings: Segmentation, table: ImageTable, images: Sequence[Image]) -> Callable[[], None]:

@@ -1,5 +1,6 @@
 import signal
 import uuid
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -30,6 +31,28 @@ def photographs():
     from cube_ray.vision.painting import to_canvas
 
     return {name: to_canvas(getattr(data, name)()) for name in ("coffee", "astronaut", "chelsea")}
+
+
+@pytest.fixture
+def compiling(monkeypatch):
+    """`fusing`, which fails the test if anything inside ran uncompiled or was compiled in parts."""
+    import torch
+    from torch._dynamo.utils import counters
+
+    from cube_ray.vision import fusion
+
+    @contextmanager
+    def compiling(compiled=True):
+        torch.compiler.reset()
+        counters.clear()
+        with fusion.fusing(compiled):
+            yield
+        assert fusion._can_compile
+        assert bool(counters["stats"]["unique_graphs"]) == compiled
+        assert not counters["graph_break"]
+
+    monkeypatch.setattr(fusion, "_can_compile", True)
+    return compiling
 
 
 @pytest.fixture

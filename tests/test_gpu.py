@@ -21,7 +21,6 @@ from cube_ray.decoding.training import Trainer, TrainingSet
 from cube_ray.decoding.validation import held_out_similarity
 from cube_ray.devices import best_device, claim
 from cube_ray.vision.encoders import ImageEncoder
-from cube_ray.vision.fusion import fusing
 from cube_ray.vision.sam.geometry import measure, plan_geometry, to_pixels
 from cube_ray.vision.sam.mask_decoder import decode, point_tokens, tabulate
 from cube_ray.vision.sam.segmenter import Segmenter
@@ -29,7 +28,7 @@ from cube_ray.vision.sam.upscaling import masks_of, plan_upscaler, upscale
 from cube_ray.vision.sam.weights import resize_input
 from tests.decoding.test_recipes import SHAPES, learned
 from tests.decoding.test_training import planted, trained
-from tests.reference.sam import agreement
+from tests.reference.sam import agreement, stock_generator, stock_labels
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 CPU, GPU = torch.device("cpu"), torch.device("cuda")
@@ -77,6 +76,20 @@ def test_label_maps(sam, photographs):
     assert agreement(there(photographs["coffee"]), expected) >= 0.999
 
 
+def test_label_maps_at_the_full_size_where_every_step_is_compiled(photographs, compiling):
+    torch.manual_seed(0)
+    sam = sam_model_registry["vit_b"]()
+    del sam.image_encoder.blocks[3:]
+    settings = Segmentation(
+        points_per_side=16, iou_threshold=0, stability_threshold=0, overlap_threshold=1
+    )
+    expected = stock_labels(stock_generator(sam.cuda(), settings), photographs["coffee"])
+    with compiling():
+        found = Segmenter(sam, settings, GPU)(photographs["coffee"])
+    assert found.max() == expected.max() > 255
+    assert agreement(found, expected) >= 0.99  # random masks are all edge, and stock uses TF32
+
+
 def logits_on(device, sam, dtype=torch.float32):
     torch.manual_seed(0)
     embedding, points = torch.randn(256, 20, 20).to(device), (320 * torch.rand(8, 2)).to(device)
@@ -88,11 +101,10 @@ def logits_on(device, sam, dtype=torch.float32):
 
 
 @pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 1e-5), (torch.bfloat16, 3e-2)])
-def test_compiled_steps_follow_the_cpu(sam, dtype, error, caplog):
+def test_compiled_steps_follow_the_cpu(sam, dtype, error, compiling):
     expected = logits_on(CPU, sam)
-    with fusing(True):
+    with compiling():
         found = logits_on(GPU, sam, dtype)
-    assert "uncompiled" not in caplog.text
     assert (found - expected).norm() / expected.norm() < error
 
 

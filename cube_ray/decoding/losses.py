@@ -24,6 +24,7 @@ class _Contrastive(torch.autograd.Function):
         return (rows.diagonal() + columns.diagonal()).mean() / -2
 
     @staticmethod
+    @torch.autograd.function.once_differentiable
     def backward(context: Any, *gradients: Tensor) -> Tensor:
         rows, columns = context.saved_tensors
         excess = rows.exp().add_(columns.exp())

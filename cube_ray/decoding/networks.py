@@ -7,7 +7,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cube_ray.config.recipe import Recipe, SpatialFilterOptions
-from cube_ray.decoding.dropout import Dropout
 from cube_ray.decoding.own_code import OwnCode
 from cube_ray.errors import InputError
 
@@ -42,7 +41,7 @@ class ResidualMlp(nn.Module):
         super().__init__()
         self.input = nn.Linear(n_chans * n_times, n_outputs)
         self.residual = nn.Linear(n_outputs, n_outputs)
-        self.dropout = Dropout(dropout)
+        self.dropout = nn.Dropout(dropout)
         self.norm = nn.LayerNorm(n_outputs)
 
     def forward(self, signals: Tensor) -> Tensor:
@@ -64,8 +63,8 @@ class SpatialFilters(nn.Module):
         self.filters = nn.Linear(n_chans, options.filters, bias=False)
         self.norm = nn.BatchNorm1d(options.filters) if options.batch_norm else nn.Identity()
         self.temporal = nn.Sequential(
-            *(nn.Linear(n_times, options.width), nn.ELU(), Dropout(0.25)),
-            *(nn.Linear(options.width, options.width), nn.ELU(), Dropout(0.65)),
+            *(nn.Linear(n_times, options.width), nn.ELU(), nn.Dropout(0.25)),
+            *(nn.Linear(options.width, options.width), nn.ELU(), nn.Dropout(0.65)),
         )
         self.output = nn.Linear(options.filters * options.width, n_outputs)
 

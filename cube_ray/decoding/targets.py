@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from cube_ray.config.recipe import Target
-from cube_ray.decoding.dropout import Dropout
 from cube_ray.decoding.features import Features, Shapes
 
 # Of a patch grid, in one pass through the adapter. This, and not the batch, bounds activations.
@@ -64,7 +63,7 @@ class BlurMix(nn.Module):
         super().__init__()
         self.preference = nn.Parameter(torch.rand(blurs, width))
         self.adapter = nn.Sequential(
-            nn.Linear(width, 768), nn.ELU(), Dropout(0.85), nn.Linear(768, width)
+            nn.Linear(width, 768), nn.ELU(), nn.Dropout(0.85), nn.Linear(768, width)
         )
 
     def forward(self, *blurred: Tensor) -> Tensor:

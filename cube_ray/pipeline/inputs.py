@@ -1,6 +1,6 @@
 """What determines each kind of work, and so its key. Paths, devices and names never do.
 
-Raise a version when a change to the code changes that stage's numbers.
+Raise a version when a change to the code changes that stage's numbers by more than rounding.
 """
 
 from collections.abc import Mapping, Sequence

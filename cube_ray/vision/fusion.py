@@ -45,11 +45,7 @@ def fusible(function: Callable[P, T]) -> Callable[P, T]:
                 return compiled()(*arguments, **options)
             except TorchDynamoException as error:
                 _can_compile = False
-                logging.warning(
-                    "SAM runs uncompiled, and so more slowly. Installing a C++ compiler usually "
-                    "helps. (%s)",
-                    " ".join(str(error).split())[:150],
-                )
+                logging.warning("SAM runs uncompiled, and so more slowly: %s", error)
         return function(*arguments, **options)
 
     return run

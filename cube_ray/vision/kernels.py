@@ -11,7 +11,7 @@ ERFC = (1.0, 0.0705230784, 0.0422820123, 0.0092705272, 0.0001520143, 0.000276567
 
 
 def gelu(x: Tensor) -> Tensor:
-    """`F.gelu`, to within rounding. Compiled, it needs no exponential and is thrice as fast."""
+    """`F.gelu`, to within rounding. Compiled, it needs no exponential and is twice as fast."""
     if not torch.compiler.is_compiling():
         return F.gelu(x)
     size = x.float().abs()
@@ -29,6 +29,13 @@ def few_rows_times(rows: Tensor, matrix: Tensor) -> Tensor:
     return torch.stack([(row[..., None] * matrix).sum(-2) for row in rows.unbind(-2)], -2)
 
 
+def count_above(pictures: Tensor, level: float) -> Tensor:
+    """For each of `pictures`. Counting floats is several times faster than counting bools."""
+    if torch.compiler.is_compiling():
+        return (pictures > level).float().sum((1, 2))
+    return torch.gt(pictures, level, out=torch.empty_like(pictures)).sum((1, 2))
+
+
 def linear(
     x: Tensor, weight: Tensor, bias: Tensor | None, then: Literal["none", "gelu"] = "none"
 ) -> Tensor:
@@ -40,6 +47,11 @@ def linear(
         return torch.ops.mkldnn._linear_pointwise(x, weight, bias, then, [], "none")
     y = F.linear(x, weight, bias)
     return F.gelu(y) if then == "gelu" else y
+
+
+def times(a: Tensor, b: Tensor) -> Tensor:
+    """`a @ b`, by the library that `linear` finds quickest."""
+    return linear(a, b.T, None)
 
 
 def convolve_and_rectify(x: Tensor, layer: nn.Conv2d, plus: Tensor | None = None) -> Tensor:

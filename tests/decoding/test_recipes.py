@@ -10,7 +10,6 @@ from torch.testing import assert_close
 from cube_ray.config import Training
 from cube_ray.config.recipe import Network, Recipe, RidgeOptions, SpatialFilterOptions, Target
 from cube_ray.decoding import targets
-from cube_ray.decoding.dropout import Dropout
 from cube_ray.decoding.features import Features
 from cube_ray.decoding.networks import SpatialFilters
 from cube_ray.decoding.ridge import fit_ridge
@@ -71,8 +70,7 @@ def test_targets_and_their_gradients_are_the_plain_ones(kind, monkeypatch):
         assert_close(own.grad, theirs.grad, atol=1e-3, rtol=1e-3)
 
 
-def test_spatial_filters_are_the_plain_ones(monkeypatch):
-    monkeypatch.delattr(Dropout, "forward")  # so that both draw torch's own masks
+def test_spatial_filters_are_the_plain_ones():
     ours, plain = SpatialFilters(7, 11, 16, SpatialFilterOptions()), PlainSpatialFilters(7, 11, 16)
     copy_weights(ours, plain)
     signals, outputs = torch.randn(9, 7, 11), []

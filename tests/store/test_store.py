@@ -1,4 +1,5 @@
 import json
+from unittest.mock import patch
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -11,6 +12,7 @@ from cube_ray import files
 from cube_ray.errors import InputError
 from cube_ray.store.damage import Damaged
 from cube_ray.store.layout import Store
+from cube_ray.store.node_cache import mapped_vectors
 from cube_ray.store.tables import Row, by_digest, stream_vectors, vectors_column
 
 ARRAYS = {"weights": np.arange(24, dtype=np.float32).reshape(4, 6), "scale": np.array(2.5)}
@@ -59,6 +61,14 @@ def test_vectors_follow_their_digests_and_a_retry_doubles_no_row(root):
     assert len(set(index.values())) == 2
     found = read_vectors(by_digest(index), ["digest5", "digest0", "digest5", "digest3"])
     assert np.array_equal(found, VECTORS[[5, 0, 5, 3]])
+
+
+@given(st.lists(st.integers(0, 5), min_size=1, max_size=12))
+def test_a_nodes_copy_has_the_rows_asked_for_in_any_order(tmp_path_factory, numbers):
+    folder = str(tmp_path_factory.mktemp("node"))
+    with patch("tempfile.tempdir", folder):
+        found = mapped_vectors(filled_table(folder), [ROWS[number].digest for number in numbers])
+    assert np.array_equal(found, VECTORS[numbers])
 
 
 def test_dropping_a_row_keeps_its_neighbours(root):

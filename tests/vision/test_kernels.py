@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch.testing import assert_close
 
 from cube_ray.vision.fusion import fusible, fusing
-from cube_ray.vision.kernels import gelu
+from cube_ray.vision.kernels import gelu, times
 
 
 def test_only_what_is_worthwhile_is_compiled():
@@ -31,6 +31,12 @@ with fusing(True):
     assert ran.stdout == "0.0 1.0\n"
     assert ran.stderr.count("runs uncompiled") == 1
     assert "Traceback" not in ran.stderr
+
+
+def test_the_product_that_avx512_processors_take(monkeypatch):
+    monkeypatch.setattr("cube_ray.vision.kernels._HAS_AVX512", True)
+    a, b = torch.randn(128, 64), torch.randn(64, 2056)
+    assert_close(times(a, b).view(4, 32, -1), (a @ b).view(4, 32, -1), atol=1e-4, rtol=0)
 
 
 def test_compiled_gelu_is_exact_but_for_rounding():

@@ -11,7 +11,6 @@ from torch.testing import assert_close
 from torchvision.ops import box_iou, nms
 
 from cube_ray.config import Segmentation
-from cube_ray.vision.fusion import fusing
 from cube_ray.vision.sam import geometry
 from cube_ray.vision.sam.candidates import Candidates, least_overlap
 from cube_ray.vision.sam.image_encoder import encode_image, prepare_encoder
@@ -111,14 +110,13 @@ def test_both_layers_hold_the_stock_stream_in_low_rank(sam, stock):
 
 
 @pytest.mark.parametrize("compiled", [False, True])
-def test_predicted_iou_and_logits(sam, stock, compiled, caplog):
+def test_predicted_iou_and_logits(sam, stock, compiled, compiling):
     tables = tabulate(sam, stock["embedding"], torch.float32)
     upscaler = plan_upscaler(sam.mask_decoder, tables, torch.float32)
-    with fusing(compiled):
+    with compiling(compiled):
         decoded = decode(sam.mask_decoder, tables, point_tokens(sam, POINTS))
         masks = masks_of(upscaler, decoded)
         logits = upscale(upscaler, masks)[..., REAL_CELLS]
-    assert "uncompiled" not in caplog.text
     assert_close(decoded.iou, stock["iou"], atol=1e-4, rtol=0)
     assert_close(logits, by_cell(stock["logits"]), **TOLERANCE)
     cells = torch.tensor([0, 17, 399])
@@ -126,10 +124,10 @@ def test_predicted_iou_and_logits(sam, stock, compiled, caplog):
 
 
 @pytest.mark.parametrize("compiled", [False, pytest.param(True, marks=pytest.mark.slow)])
-def test_bfloat16_survives_the_offset_in_attention_scores(sam, stock, compiled):
+def test_bfloat16_survives_the_offset_in_attention_scores(sam, stock, compiled, compiling):
     tables = tabulate(sam, stock["embedding"], torch.bfloat16)
     upscaler = plan_upscaler(sam.mask_decoder, tables, torch.bfloat16)
-    with fusing(compiled):
+    with compiling(compiled):
         decoded = decode(sam.mask_decoder, tables, point_tokens(sam, POINTS))
         logits = upscale(upscaler, masks_of(upscaler, decoded))[..., REAL_CELLS]
     error = logits - by_cell(stock["logits"])
@@ -137,12 +135,14 @@ def test_bfloat16_survives_the_offset_in_attention_scores(sam, stock, compiled):
     assert (decoded.iou - stock["iou"]).abs().mean() < 0.02
 
 
-def test_pixels_and_their_measurements(sam, stock):
+@pytest.mark.parametrize("compiled", [False, True])
+def test_pixels_and_their_measurements(sam, stock, compiled, compiling):
     expected = sam.postprocess_masks(stock["logits"], (SIZE, SIZE), (500, 500)).flatten(0, 1)
     resize = geometry.plan_geometry(SIZE // 16, 500, torch.device("cpu"))
     logits = by_cell(stock["logits"].flatten(0, 1))
     assert_close(geometry.to_pixels(resize, logits), expected, **TOLERANCE)
-    boxes, stability, area = geometry.measure(expected)
+    with compiling(compiled):
+        boxes, stability, area = geometry.measure(expected)
     assert boxes.tolist() == batched_mask_to_box(expected > 0).tolist()
     assert stability.tolist() == calculate_stability_score(expected, 0.0, 1.0).tolist()
     assert area.tolist() == (expected > 0).sum((1, 2)).tolist()

@@ -6,7 +6,7 @@ import torch
 from PIL import Image
 
 from cube_ray.config import Segmentation
-from cube_ray.errors import InputError
+from cube_ray.errors import InputError, WorkFailed
 from cube_ray.vision.sam.segmenter import Segmenter
 from cube_ray.vision.sam.weights import find_checkpoint, load_sam
 from tests.reference.sam import agreement, stock_generator, stock_labels
@@ -67,6 +67,22 @@ def test_more_than_255_masks(photographs):
     found, expected = ours_and_stock(settings, photographs["astronaut"])
     assert found.max() == expected.max() > 255
     assert agreement(found, expected) >= 0.999
+
+
+@pytest.mark.parametrize(
+    "weights",
+    [
+        "image_encoder.neck.0.weight",
+        "mask_decoder.output_upscaling.3.weight",
+        "mask_decoder.output_hypernetworks_mlps.2.layers.2.bias",
+    ],
+)
+def test_a_weight_that_is_nan_fails(photographs, weights):
+    settings = small(input_size=64, points_per_side=2)
+    sam = load_sam(settings)
+    sam.get_parameter(weights).view(-1)[0] = torch.nan
+    with pytest.raises(WorkFailed, match="NaN"):
+        Segmenter(sam, settings, CPU)(photographs["coffee"])
 
 
 def test_metas_checkpoint_gives_what_the_hubs_does(tmp_path):

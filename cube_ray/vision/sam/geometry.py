@@ -13,6 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cube_ray.vision.fusion import fusible
+from cube_ray.vision.kernels import count_above
 
 TAPS = 3
 
@@ -31,7 +32,7 @@ def plan_geometry(grid: int, canvas: int, device: torch.device) -> Geometry:
     matrix = torch.eye(4 * grid)[None]
     for size in (16 * grid, canvas):
         matrix = F.interpolate(matrix, size, mode="linear")
-    # Logits are numbered by their place within a cell first, and by the cell last.
+    # From (cell, first convolution's half, second's half) to the order of `upscale`: the reverse.
     matrix = matrix.view(grid, 2, 2, canvas).permute(2, 1, 0, 3).reshape(4, grid, canvas)
     touches, matrix = matrix.sum(0) > 0, matrix.flatten(0, 1).T
     weights, taps = matrix.topk(TAPS)
@@ -83,7 +84,7 @@ def measure(pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The box, stability score and area of masks whose logits are `pixels` [masks, size, size]."""
     positions = torch.arange(pixels.shape[-1], device=pixels.device).expand(2, -1)
     across, down = _extent(pixels.amax(1) > 0, positions), _extent(pixels.amax(2) > 0, positions)
-    sure, area, unsure = ((pixels > level).float().sum((1, 2)) for level in (1, 0, -1))
+    sure, area, unsure = (count_above(pixels, level) for level in (1, 0, -1))
     return torch.stack([across, down], -1).flatten(-2).float(), sure / unsure, area
 
 

@@ -26,6 +26,7 @@ from cube_ray.vision.sam.stream import (
     project,
     project_keys,
     scores,
+    untouched,
 )
 
 # A prompt's tokens: IoU, the single mask (which the generator never uses), three masks, the point
@@ -127,7 +128,8 @@ def first_layer(
 
     logits = against_table(_keys(write, tokens + prompts), tables.first_queries)
     values = _split_heads(write.v_proj(tokens))
-    stream = append(None, logits, _vectors(write, values), tables.first_norm.constant)
+    stream = untouched(len(prompts), tables.base, logits.dtype)
+    stream = append(stream, logits, _vectors(write, values), tables.first_norm.constant)
     return tokens, normalise(stream, tables.first_norm, [values]), values
 
 

@@ -1,7 +1,6 @@
 """From a photograph to the label map of SAM's automatic masks."""
 
 from contextlib import AbstractContextManager
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,34 +14,17 @@ from cube_ray.devices import best_device, choose_dtype
 from cube_ray.errors import WorkFailed
 from cube_ray.vision.fusion import fusing
 from cube_ray.vision.painting import CANVAS
+from cube_ray.vision.sam.batches import batch_sizes
 from cube_ray.vision.sam.candidates import MASKS_A_PROMPT, Candidates
 from cube_ray.vision.sam.geometry import inner_boxes, measure, outer_boxes, plan_geometry, to_pixels
 from cube_ray.vision.sam.image_encoder import FULL_GRID, encode_image, prepare_encoder
 from cube_ray.vision.sam.mask_decoder import ImageTables, decode, point_tokens, tabulate
-from cube_ray.vision.sam.stream import REAL_CELLS, SPARE_CELLS
+from cube_ray.vision.sam.stream import REAL_CELLS
 from cube_ray.vision.sam.upscaling import Masks, Upscaler, masks_of, plan_upscaler, upscale
 from cube_ray.vision.sam.weights import PATCH, load_sam
 
 LATTICE = 8  # cells a side that are upscaled first, to find the masks that span the image
 FEWEST_PROMPTS_TO_COMPILE = 256
-
-
-class BatchSizes(NamedTuple):
-    decode: int  # prompts
-    upscale: int  # prompts
-    cells: int  # of each, at a time
-    measure: int  # masks
-
-
-def batch_sizes(device: torch.device, cells: int) -> BatchSizes:
-    """What fits a processor's cache, or a GPU's free memory."""
-    if device.type != "cuda":
-        scale = FULL_GRID**2 // cells
-        return BatchSizes(min(32, 16 * scale), scale, (FULL_GRID**2 + SPARE_CELLS) // 2, measure=1)
-    fitting = torch.cuda.mem_get_info(device)[0] // (6000 * max(cells, 1024))  # bytes a cell
-    # A power of two and a ceiling, so that one kind of card always rounds in the same way.
-    prompts = min(1024, 1 << max(2, fitting.bit_length() - 1))
-    return BatchSizes(prompts, max(1, prompts // 16), cells + SPARE_CELLS, prompts // 4)
 
 
 class Segmenter:
@@ -64,9 +46,7 @@ class Segmenter:
         lines = torch.linspace(0, grid - 1, min(LATTICE, grid)).round().long().to(device)
         self._lattice = (lines[:, None] * grid + lines).flatten()
         self._lattice_owned = self._geometry.owned[:, lines]
-        self._sizes = batch_sizes(device, grid * grid)
-        firsts = range(0, grid * grid + SPARE_CELLS, self._sizes.cells)
-        self._tiles = [slice(first, first + self._sizes.cells) for first in firsts]
+        self._sizes = batch_sizes(device, grid * grid, len(points))
         self._compiles = grid == FULL_GRID and len(points) >= FEWEST_PROMPTS_TO_COMPILE
 
     @classmethod
@@ -110,7 +90,8 @@ class Segmenter:
         iou, masks = self._decode(tables, upscaler, prompts)
         with self._fusing(prompts, self._sizes.decode):
             on_lattice = upscale(upscaler, masks, self._lattice)
-        candidates.score(prompts, iou)
+        # A mask of NaN would pass for an empty one.
+        candidates.score(prompts, torch.where(on_lattice.sum((2, 3)).isfinite(), iou, torch.nan))
         candidates.narrow(prompts, inner_boxes(on_lattice, self._lattice_owned))
 
         places = candidates.undecided(prompts).any(1).nonzero()[:, 0]
@@ -154,7 +135,8 @@ class Segmenter:
         for batch in places.split(self._sizes.upscale):
             chosen = masks.of(batch)
             with self._fusing(batch, self._sizes.upscale):
-                logits.append(torch.cat([upscale(upscaler, chosen, t) for t in self._tiles], -1))
+                tiles = [upscale(upscaler, chosen, cells) for cells in self._sizes.tiles]
+            logits.append(torch.cat(tiles, -1))
         return torch.cat(logits)[..., REAL_CELLS]
 
     def _measure(self, logits: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -138,7 +138,14 @@ def less_last(x: Tensor) -> Tensor:
     return x[:, :, :-1] - x[:, :, -1:]
 
 
-def append(stream: Stream | None, logits: Tensor, vectors: Tensor, constant: Tensor) -> Stream:
+def untouched(prompts: int, base: Tensor, dtype: torch.dtype) -> Stream:
+    """Before any prompt has added to `base` [C, N]: of rank 0."""
+    channels, cells = base.shape
+    scale = base.new_ones(prompts, cells, dtype=dtype)
+    return Stream(scale, scale.new_empty(0, prompts, cells), base.new_empty(prompts, 0, channels))
+
+
+def append(stream: Stream, logits: Tensor, vectors: Tensor, constant: Tensor) -> Stream:
     """Add a constant to every cell, and the vectors [P, H, T, C] that the cell attends to.
 
     Each head's attention sums to 1, so the last token needs no row: all cells get its vectors,
@@ -146,8 +153,6 @@ def append(stream: Stream | None, logits: Tensor, vectors: Tensor, constant: Ten
     """
     for_all = vectors[:, :, -1].sum(1, keepdim=True) + constant
     basis = torch.cat([for_all, less_last(vectors).flatten(1, 2)], 1)
-    if stream is None:
-        stream = Stream(torch.ones_like(logits[0, 0]), logits.flatten(0, 1)[:0], basis[:, :0])
     earlier, total = len(stream.weights), stream.scale.reciprocal()
     weights = logits.new_empty(earlier + basis.shape[1], *total.shape)
     weights[:earlier], weights[earlier] = stream.weights, total

@@ -12,7 +12,7 @@ from segment_anything.modeling import MaskDecoder
 from torch import Tensor
 
 from cube_ray.vision.fusion import fusible
-from cube_ray.vision.kernels import few_rows_times, gelu, linear
+from cube_ray.vision.kernels import few_rows_times, gelu, times
 from cube_ray.vision.sam.mask_decoder import Decoded, ImageTables
 from cube_ray.vision.sam.stream import by_prompt, centre
 
@@ -37,8 +37,8 @@ class Masks(NamedTuple):
     readouts: Tensor  # [P, 3, 32]
 
     def of(self, prompts: Tensor) -> "Masks":
-        pairs = zip(self, (0, 1, 0, 0), strict=True)
-        return Masks(*(part.index_select(axis, prompts) for part, axis in pairs))
+        scale, weights = self.scale[prompts], self.weights.index_select(1, prompts)
+        return Masks(scale, weights, self.first_of_basis[prompts], self.readouts[prompts])
 
 
 def plan_upscaler(decoder: MaskDecoder, tables: ImageTables, dtype: torch.dtype) -> Upscaler:
@@ -69,7 +69,7 @@ def upscale(upscaler: Upscaler, masks: Masks, cells: Tensor | slice = slice(None
     scale = masks.scale[:, None, None, cells]
     first = _FirstOutput(own, upscaler.first_of_base[..., cells], scale, upscaler.first_of_bias)
     x = _activate(first, _inverse_deviation(first, upscaler.eps), upscaler.gain, upscaler.shift)
-    x = linear(upscaler.second, x.flatten(1).T, None).view(4, 32, len(own), -1)
+    x = times(upscaler.second, x.flatten(1)).view(4, 32, len(own), -1)
     return _read_out(x, upscaler.second_bias, masks.readouts).view(len(own), -1, 16, own.shape[-1])
 
 
