@@ -21,7 +21,7 @@ from cube_ray.vision.sam.mask_decoder import (
     second_layer,
     tabulate,
 )
-from cube_ray.vision.sam.stream import REAL_CELLS, centre
+from cube_ray.vision.sam.stream import RANK_MULTIPLE, REAL_CELLS, centre
 from cube_ray.vision.sam.upscaling import masks_of, plan_upscaler, upscale
 from cube_ray.vision.sam.weights import load_sam, resize_input
 
@@ -65,6 +65,10 @@ def in_full(stream, base, bias):
     return scale * (base.T + weights.permute(1, 2, 0) @ stream.basis) + bias
 
 
+def poisoned(like, *shape):
+    return like.new_full(shape, torch.nan)
+
+
 def by_cell(pictures):
     """Stock logits [..., 4 * grid, 4 * grid], as `upscale` orders them: [..., 16, cells]."""
     places = [(2 * (n >> 1 & 1) + (n >> 3), 2 * (n & 1) + (n >> 2 & 1)) for n in range(16)]
@@ -91,14 +95,17 @@ def test_larger_image_encoders_on_random_weights(model):
     assert_close(encode_image(encoder, pixels), expected, **TOLERANCE)
 
 
-def test_both_layers_hold_the_stock_stream_in_low_rank(sam, stock):
+@pytest.mark.parametrize(("device", "rank"), [("cpu", 49), ("cuda", 56)])
+def test_both_layers_hold_the_stock_stream_in_low_rank(sam, stock, device, rank, monkeypatch):
+    monkeypatch.setitem(RANK_MULTIPLE, "cpu", RANK_MULTIPLE[device])
+    monkeypatch.setattr(torch.Tensor, "new_empty", poisoned)
     tables, prompts = tabulate(sam, stock["embedding"], torch.float32), point_tokens(sam, POINTS)
     first, second = sam.mask_decoder.transformer.layers
     added = sam.prompt_encoder.no_mask_embed.weight + first.cross_attn_image_to_token.out_proj.bias
     base = first.norm4.weight[:, None] * centre(stock["embedding"].flatten(1) + added.T, 0)
 
     tokens, stream, values = first_layer(first, tables, prompts)
-    assert len(stream.weights) == 49
+    assert len(stream.weights) == rank
     assert_close((tokens, in_full(stream, base, first.norm4.bias)), stock["layer1"], **TOLERANCE)
 
     tokens, stream = second_layer(second, tables, prompts, tokens, stream, values)

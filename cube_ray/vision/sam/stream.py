@@ -17,6 +17,7 @@ either then add into one buffer, with no copy between them.
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cube_ray.vision.fusion import fusible
@@ -26,6 +27,8 @@ HEADS = 8
 # memory, and evict each other from the cache.
 SPARE_CELLS = 16
 REAL_CELLS = slice(-SPARE_CELLS)
+# Rows of zeros round the rank up to this, since tensor cores want rows of 16 bytes.
+RANK_MULTIPLE = {"cpu": 1, "cuda": 8}
 
 
 class Stream(NamedTuple):
@@ -153,11 +156,16 @@ def append(stream: Stream, logits: Tensor, vectors: Tensor, constant: Tensor) ->
     """
     for_all = vectors[:, :, -1].sum(1, keepdim=True) + constant
     basis = torch.cat([for_all, less_last(vectors).flatten(1, 2)], 1)
-    earlier, total = len(stream.weights), stream.scale.reciprocal()
-    weights = logits.new_empty(earlier + basis.shape[1], *total.shape)
-    weights[:earlier], weights[earlier] = stream.weights, total
-    _share_out(total, logits, weights[earlier + 1 :].view_as(logits))
-    return Stream(stream.scale, weights, torch.cat([stream.basis, basis], 1))
+    rank, total = basis.shape[1], stream.scale.reciprocal()
+    padding = -rank % RANK_MULTIPLE[basis.device.type]
+    basis = torch.cat([stream.basis, F.pad(basis, (0, 0, 0, padding))], 1)
+    weights = logits.new_empty(basis.shape[1], *total.shape)
+    earlier, of_all, of_tokens, unused = weights.split([len(stream.weights), 1, rank - 1, padding])
+    earlier.copy_(stream.weights)
+    of_all.copy_(total)
+    _share_out(total, logits, of_tokens.view_as(logits))
+    unused.zero_()
+    return Stream(stream.scale, weights, basis)
 
 
 @fusible
@@ -178,20 +186,21 @@ def normalise(stream: Stream, normaliser: Normaliser, values: list[Tensor]) -> S
         start, stop = layer * rank, (layer + 1) * rank
         gram = basis[:, start:stop] @ basis[:, :stop].mT
         gram[..., :start] *= 2  # for its mirror image, which is not computed
-        partner = _rows_against_table(2 * values[layer], table)
+        partner = _rows_against_table(2 * values[layer], table, rank)
         by_prompt(partner).baddbmm_(gram.to(weights.dtype), by_prompt(weights[:stop]))
         squares = squares + _dot(partner, weights[start:stop])
     factor = (scale.square() * squares / basis.shape[-1] + normaliser.norm.eps).rsqrt()
     return Stream((scale * factor).to(weights.dtype), weights, basis * normaliser.norm.weight)
 
 
-def _rows_against_table(values: Tensor, table: Tensor) -> Tensor:
+def _rows_against_table(values: Tensor, table: Tensor, rank: int) -> Tensor:
     """Dot products [R, P, N] with a table [H, D, N], for the rows that `append` makes of values."""
-    prompts, heads, tokens, _ = values.shape
-    rows = table.new_empty(1 + heads * (tokens - 1), prompts, table.shape[-1])
+    (prompts, heads, tokens, _), cells = values.shape, table.shape[-1]
+    rows, used = table.new_empty(rank, prompts, cells), 1 + heads * (tokens - 1)
     torch.mm(values[:, :, -1].flatten(1).to(table.dtype), table.flatten(0, 1), out=rows[0])
     differences = _head_rows(less_last(values), table.dtype)
-    torch.bmm(differences, table, out=rows[1:].view(heads, -1, table.shape[-1]))
+    torch.bmm(differences, table, out=rows[1:used].view(heads, -1, cells))
+    rows[used:].zero_()
     return rows
 
 
