@@ -1,8 +1,9 @@
 """python -m benchmarks [STAGE ...]"""
 
+import sys
 import tempfile
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Annotated, Literal, get_args
 
 import cyclopts
 import torch
@@ -13,9 +14,9 @@ from benchmarks.measuring import CORES, DEVICE, IMAGE_WORKERS, ON_GPU
 from benchmarks.photographs import choose_photographs
 from benchmarks.planted import simulate_study
 from benchmarks.segmenting import compare_segmenting
-from cube_ray.cli.options import Overrides
 from cube_ray.config import Segmentation, build_settings
 from cube_ray.devices import choose_dtype, describe
+from cube_ray.errors import InputError
 
 Stage = Literal[
     "sam", "encoder", "decoder", "ablation", "ridge", "middle-layer", "blur-mix", "patch-grid"
@@ -27,7 +28,7 @@ def benchmark(
     photographs: Path | None = None,
     sam_images: int = 64 if ON_GPU else 4 * CORES,
     stock_sam_images: int = 8 if ON_GPU else IMAGE_WORKERS,
-    overrides: Overrides = None,
+    overrides: Annotated[list[str] | None, cyclopts.Parameter(name="--set", negative=())] = None,
     encoder: tuple[str, ...] = ("RN50",),
     encoder_images: int = 2048 if ON_GPU else 160 * CORES,
     random_weights: bool = False,
@@ -41,6 +42,10 @@ def benchmark(
     ----------
     photographs
         A folder of images. Default: crops of those that come with scikit-image.
+    sam_images
+        How many we segment. They repeat if the folder has fewer.
+    stock_sam_images
+        How many of those the stock generator segments: ten minutes each on a core.
     overrides
         A segmentation setting, such as `model=vit_h`. The model is vit_b unless set.
     random_weights
@@ -72,4 +77,7 @@ def benchmark(
 
 
 if __name__ == "__main__":
-    cyclopts.run(benchmark)
+    try:
+        cyclopts.run(benchmark)
+    except InputError as error:
+        sys.exit(f"Error: {error}")

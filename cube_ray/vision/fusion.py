@@ -45,7 +45,7 @@ def fusible(function: Callable[P, T]) -> Callable[P, T]:
                 return compiled()(*arguments, **options)
             except TorchDynamoException as error:
                 _can_compile = False
-                logging.warning("SAM runs uncompiled, and so more slowly: %s", error)
+                logging.warning("SAM runs uncompiled. Are g++ and Python.h installed? %s", error)
         return function(*arguments, **options)
 
     return run
