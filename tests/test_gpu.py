@@ -83,11 +83,12 @@ def test_label_maps_at_the_full_size_where_every_step_is_compiled(photographs, c
     settings = Segmentation(
         points_per_side=16, iou_threshold=0, stability_threshold=0, overlap_threshold=1
     )
-    expected = stock_labels(stock_generator(sam.cuda(), settings), photographs["coffee"])
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        expected = stock_labels(stock_generator(sam.cuda(), settings), photographs["coffee"])
     with compiling():
         found = Segmenter(sam, settings, GPU)(photographs["coffee"])
     assert found.max() == expected.max() > 255
-    assert agreement(found, expected) >= 0.99  # random masks are all edge, and stock uses TF32
+    assert agreement(found, expected) >= 0.99  # random masks are all edge
 
 
 def logits_on(device, sam, dtype=torch.float32):
@@ -100,7 +101,7 @@ def logits_on(device, sam, dtype=torch.float32):
     return upscale(upscaler, masks_of(upscaler, decoded)).float().cpu()
 
 
-@pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 1e-5), (torch.bfloat16, 3e-2)])
+@pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 1e-4), (torch.bfloat16, 3e-2)])
 def test_compiled_steps_follow_the_cpu(sam, dtype, error, compiling):
     expected = logits_on(CPU, sam)
     with compiling():

@@ -17,6 +17,7 @@ def gelu(x: Tensor) -> Tensor:
     size = x.float().abs()
     square = size * size
     c = [each / 2 ** (power / 2) for power, each in enumerate(ERFC)]
+    # Odd and even powers apart: two short chains, which a processor overlaps.
     odd = (c[5] * square + c[3]) * square + c[1]
     root = ((c[6] * square + c[4]) * square + c[2]) * square + c[0] + odd * size
     return (0.5 * (x + size - size / root.square().square().square().square())).to(x.dtype)
