@@ -39,9 +39,9 @@ def test_the_product_that_avx512_processors_take(monkeypatch):
     assert_close(times(a, b).view(4, 32, -1), (a @ b).view(4, 32, -1), atol=1e-4, rtol=0)
 
 
-def test_compiled_gelu_is_exact_but_for_rounding():
+def test_compiled_gelu_is_exact_but_for_rounding(compiling):
     x = torch.cat([torch.linspace(-12, 12, 100_001), torch.tensor([-1e30, -1e4, 1e4, 1e30])])
-    with fusing(True):
+    with compiling():
         found = fusible(gelu)(x)
     assert not torch.equal(found, F.gelu(x))  # it did take the other formula
     assert_close(found.double(), F.gelu(x.double()), atol=1e-6, rtol=2e-7)

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import torch
 
+from cube_ray.vision.sam.image_encoder import FULL_GRID
 from cube_ray.vision.sam.stream import SPARE_CELLS
 
-FULL_CELLS = 64 * 64
+FULL_CELLS = FULL_GRID**2
 GPU_BYTES_A_CELL = 6000  # of each prompt in a batch
 
 
