@@ -7,7 +7,9 @@ from pathlib import Path
 from ray.autoscaler import tags
 from ray.autoscaler.node_provider import NodeProvider
 
-from tests.cluster.machines import GPU_NODE, start_worker
+from tests.cluster.machines import GPU_NODE, start_worker, wait_for
+
+SOLD_OUT = "sold out"
 
 
 def cluster_file(most_workers, idle_seconds):
@@ -36,7 +38,7 @@ def cluster_file(most_workers, idle_seconds):
 
 
 class Cloud(NodeProvider):
-    """A file `NAME/pid` exists for as long as an instance does."""
+    """A file `NAME/pid` exists for as long as an instance does. None starts while SOLD_OUT does."""
 
     def __init__(self, provider_config, cluster_name):
         super().__init__(provider_config, cluster_name)
@@ -58,9 +60,11 @@ class Cloud(NodeProvider):
         return "127.0.0.1"
 
     def create_node(self, node_config, node_tags, count):
+        root = Path(os.environ["RAY_TMPDIR"])
+        wait_for(lambda: not (root / SOLD_OUT).exists(), "new capacity")
         for _ in range(count):
             name = f"gpu{next(self._numbers)}"
-            folder = Path(os.environ["RAY_TMPDIR"], name)
+            folder = root / name
             identity = {"RAY_CLOUD_INSTANCE_ID": name, "RAY_NODE_TYPE_NAME": "gpu"}
             self._machines[name] = start_worker(folder, GPU_NODE, os.environ | identity)
             (folder / "pid").write_text(str(self._machines[name].process.pid))

@@ -63,6 +63,14 @@ def wait_for(condition, what, seconds=120):
     return found
 
 
+def output_so_far(driver):
+    """A later `communicate` still returns all of it."""
+    try:
+        return driver.communicate(timeout=0.1)[0]
+    except subprocess.TimeoutExpired as running:
+        return (running.output or b"").decode(errors="replace")
+
+
 def free_port():
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", 0))

@@ -3,8 +3,8 @@
 import psutil
 import pytest
 
-from tests.cluster.cloud import cluster_file
-from tests.cluster.machines import Cluster, kill, wait_for
+from tests.cluster.cloud import SOLD_OUT, cluster_file
+from tests.cluster.machines import Cluster, kill, output_so_far, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -44,8 +44,11 @@ def test_gpu_nodes_start_from_none_are_replaced_and_are_released(tmp_path):
         driver = cluster.drive("-c", STAGES, tmp_path)
         try:
             wait_for(lambda: len(nodes_at_work("first")) == 2, "scaling out")
+            (cluster.folder / SOLD_OUT).touch()  # or new nodes may be up before the driver looks
             for node in map(psutil.Process, instances()):  # all spot instances are taken back
                 kill([node, *node.children(recursive=True)])
+            wait_for(lambda: "No GPU node is up, so work" in output_so_far(driver), "the notice")
+            (cluster.folder / SOLD_OUT).unlink()
             wait_for(lambda: len(nodes_at_work("first")) == 4, "replacing both nodes")
             (tmp_path / "first may end").touch()
             wait_for(lambda: not instances(), "the release of idle nodes")
@@ -62,7 +65,6 @@ def test_gpu_nodes_start_from_none_are_replaced_and_are_released(tmp_path):
     assert "2 GPUs (1 up" in output
     assert "has no card, so its work runs on CPUs" in output
     assert output.count("Lost the node") == 2  # and not those that were released
-    assert "No GPU node is up, so work waits" in output
     for stage in ("first", "second"):
         assert f"{stage}: Workers(count=2, cpus=1, gpus=1)" in output
         assert f"{stage}: 4/4" in output
