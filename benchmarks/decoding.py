@@ -53,7 +53,8 @@ def compare_decoding(
     stock: Contender = partial(
         _stock_cube if stage in ("decoder", "ablation") else _stock_other, config
     )
-    baseline, direct = side_by_side([stock]), side_by_side([partial(_ours, config)])
+    baseline = side_by_side(f"Timing the baseline's {stage}", [stock])
+    direct = side_by_side(f"Timing our {stage}", [partial(_ours, config)])
     drop_vectors()
     whole = None
     if ray:

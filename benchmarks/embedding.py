@@ -50,8 +50,13 @@ def compare_embedding(
 
     views = [work.of.source.view for work in plan.groundwork.embeddings]
     shares = [images[n::IMAGE_WORKERS] for n in range(IMAGE_WORKERS)]
-    baseline = side_by_side([partial(_stock, encoder, views, share, folder) for share in shares])
-    direct = side_by_side([partial(_ours, config, share) for share in shares])
+    baseline = side_by_side(
+        f"Timing stock {encoder.name}",
+        [partial(_stock, encoder, views, share, folder) for share in shares],
+    )
+    direct = side_by_side(
+        f"Timing our {encoder.name}", [partial(_ours, config, share) for share in shares]
+    )
     whole = None
     if ray:
         config = scratch.config("command", training={"epochs": 1}, **settings)

@@ -37,8 +37,9 @@ class Measurement:
     results: list[Any] = field(default_factory=list)
 
 
-def side_by_side(contenders: Sequence[Contender]) -> Measurement:
+def side_by_side(title: str, contenders: Sequence[Contender]) -> Measurement:
     """Run each in a process of its own, all at once, dividing the cores between them."""
+    print(f"{time.strftime('%X')} {title}", file=sys.stderr, flush=True)  # it may take 15 minutes
     spawn, threads = multiprocessing.get_context("spawn"), CORES // len(contenders)
     with _watched() as measurement, ProcessPoolExecutor(len(contenders), spawn) as pool:
         jobs = [pool.submit(_run, contender, threads) for contender in contenders]

@@ -25,14 +25,17 @@ def compare_segmenting(
     """Stock is slow, and takes the same time on any image, so it sees only the first few."""
     compared = images[:stock_images]
     shares = range(min(IMAGE_WORKERS, len(compared)))
-    baseline = side_by_side([partial(_stock, settings, compared[n :: len(shares)]) for n in shares])
+    baseline = side_by_side(
+        "Timing stock SAM", [partial(_stock, settings, compared[n :: len(shares)]) for n in shares]
+    )
     expected = {digest: labels for result in baseline.results for digest, labels in result.items()}
     for precision in ("float32", "bfloat16") if has_native_bfloat16(DEVICE) else ("float32",):
         ours = settings.model_copy(update={"precision": precision})
         table = ImageTable("", "", {}, str(folder / f"direct-{precision}"))
-        side_by_side([partial(_compile, ours, images[0])] * len(shares))
+        side_by_side("Compiling our SAM", [partial(_compile, ours, images[0])] * len(shares))
         direct = side_by_side(
-            [partial(_ours, ours, table, images[n :: len(shares)]) for n in shares]
+            f"Timing our SAM in {precision}",
+            [partial(_ours, ours, table, images[n :: len(shares)]) for n in shares],
         )
         whole = None
         if ray:
