@@ -29,6 +29,7 @@ def export_segments(images: str, out: str, settings: Segmentation) -> None:
             from cube_ray.pipeline.segment import segment_images
 
             segment_images(settings, table, missing, painted=True)
+        table.remove_doubles()
     say(f"Segments: {table.folder}")
 
 
@@ -60,6 +61,7 @@ def export_embeddings(
                 segments = Segments(labels, segmentation)
                 segment_images(segmentation, labels, ImageWork(segments, tuple(missing)).missing)
             embed_images([(Embeddings(table, source, settings, segments), missing)])
+        table.remove_doubles()
     say(f"Embeddings: {table.folder}")
 
 

@@ -35,8 +35,17 @@ class Groundwork:
 
     @property
     def is_done(self) -> bool:
+        return not self.missing_members and not self._unfinished
+
+    def remove_doubles(self) -> None:
+        """Once the work is done: another run may have done some of it too."""
+        for work in self._unfinished:
+            work.of.table.remove_doubles()
+
+    @property
+    def _unfinished(self) -> list[ImageWork]:
         works: list[ImageWork] = [*self.segments, *self.embeddings]
-        return not self.missing_members and not any(work.missing for work in works)
+        return [work for work in works if work.missing]
 
 
 def groundwork_for(trials: Iterable[Trial], store: Store) -> Groundwork:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Literal
 from cube_ray.config import Study
 from cube_ray.errors import InputError, WorkFailed
 from cube_ray.pipeline.connection import connected
-from cube_ray.pipeline.groundwork import ImageWork
 from cube_ray.pipeline.overview import show_plan
 from cube_ray.pipeline.plan import Plan, make_plan
 from cube_ray.pipeline.progress import console, say
@@ -75,10 +74,7 @@ def _compute(supply: Supply, until: Stage) -> tuple[Plan, dict[str, str]]:
         trials = plan.missing_trials
         lay_groundwork(plan.groundwork, trials, "embed" if until == "train" else until)
         failures = train_decoders(trials, logs) if until == "train" else {}
-    works: list[ImageWork] = [*plan.groundwork.segments, *plan.groundwork.embeddings]
-    for work in works:
-        if work.missing:
-            work.of.table.remove_doubles()
+    plan.groundwork.remove_doubles()
     return replace(plan, store=Store(plan.study.store)), failures
 
 

@@ -90,7 +90,8 @@ def _run_round(
     from cube_ray.pipeline.stages import lay_groundwork
 
     trials = [*(trial for each in candidates for trial in each.trials), *ahead]
-    lay_groundwork(groundwork_for(trials, Store(study.store)), trials)
+    groundwork = groundwork_for(trials, Store(study.store))
+    lay_groundwork(groundwork, trials)
     jobs = [
         Job(
             each.curve.name,
@@ -105,7 +106,9 @@ def _run_round(
         )
         for each in candidates
     ]
-    return fan_out("Trying candidates", jobs, logs)
+    failures = fan_out("Trying candidates", jobs, logs)
+    groundwork.remove_doubles()
+    return failures
 
 
 def _run(*arguments: Any) -> None:

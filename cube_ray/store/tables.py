@@ -2,12 +2,11 @@
 
 import io
 import json
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -59,22 +58,19 @@ class ImageTable:
 
     def drop(self, rows: Collection[Row]) -> None:
         """Remove rows by writing their shards again without them."""
-        index = self.index()
-        for shard in {index[row] for row in rows}:
-            self._rewrite(shard, without=rows)
+        for shard, held in self._contents().items():
+            if any(row in rows for row in held):
+                self._rewrite(shard, without=rows)
 
     def remove_doubles(self) -> None:
         """Two runs can each compute an image, in shards that are cut differently.
 
         A run looks rows up, but other readers would count both.
         """
-        contents = self._contents()
-        counts = Counter(chain(*contents.values()))
-        for shard, rows in contents.items():
-            if doubles := {row for row in rows if counts[row] > 1}:
+        while surplus := _surplus(self._contents()):  # again, for what the other run has rewritten
+            for shard, doubles in surplus.items():
                 with suppress(Damaged):  # the other run has been here first
                     self._rewrite(shard, without=doubles)
-                counts.subtract(doubles)
 
     def _contents(self) -> dict[str, list[Row]]:
         shards = self.shards()
@@ -136,8 +132,23 @@ def read_shard_record(shard: str) -> dict | None:
     try:
         with files.open_file(shard) as file:
             return json.loads(pq.read_schema(file).metadata[b"record"])
-    except (ValueError, KeyError, TypeError):
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
         return None
+
+
+def _surplus(contents: Mapping[str, Sequence[Row]]) -> dict[str, set[Row]]:
+    """The rows that each shard must give up. A row stays in the smallest shard that has it.
+
+    Rewriting makes a shard smaller, so a row only ever moves up this order, and two runs cannot
+    each remove the copy that the other counts on.
+    """
+    seen: set[Row] = set()
+    surplus = {}
+    for shard in sorted(contents, key=lambda shard: (len(contents[shard]), shard)):
+        if doubles := seen.intersection(contents[shard]):
+            surplus[shard] = doubles
+        seen.update(contents[shard])
+    return surplus
 
 
 def _select(shards: Mapping[str, str], digests: Iterable[str], column: str) -> Iterable[pa.Table]:

@@ -61,6 +61,8 @@ def test_embed_follows_content_whatever_the_names_and_order(photographs, tmp_pat
     view = plain_view(Image.open(images / "coffee.png"), None, "plain")
     assert plain_embeddings(model, [view])[0] @ first["coffee.png"] >= 0.998
 
+    for shard in list((tmp_path / "out").iterdir()):
+        shutil.copy(shard, shard.with_stem(f"{shard.stem} from another run"))
     (images / "coffee.png").rename(images / "a.png")
     shutil.copy(images / "astronaut.png", images / "chelsea.png")
     assert "3 images, 2 to compute" in cube_ray(*arguments).stdout
