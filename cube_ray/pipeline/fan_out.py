@@ -2,6 +2,7 @@
 
 import os
 import time
+import uuid
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -83,6 +84,8 @@ def _tune(
             trial_dirname_creator=lambda each: str(each.config["number"]),
         ),
         run_config=tune.RunConfig(
+            # By default, runs that start in one second share a folder, and trials are renamed.
+            name=f"jobs-{uuid.uuid4().hex}",
             storage_path=logs.folder,
             stop=_StopWithoutStorage(),
             failure_config=tune.FailureConfig(max_failures=RETRIES),
