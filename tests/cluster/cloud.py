@@ -38,7 +38,7 @@ def cluster_file(most_workers, idle_seconds):
 
 
 class Cloud(NodeProvider):
-    """A file `NAME/pid` exists for as long as an instance does. None starts while SOLD_OUT does."""
+    """A file `NAME/pid` exists for as long as an instance does. The file SOLD_OUT delays starts."""
 
     def __init__(self, provider_config, cluster_name):
         super().__init__(provider_config, cluster_name)

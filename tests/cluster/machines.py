@@ -25,6 +25,8 @@ PROJECT = Path(__file__).parents[2]
 RAY = str(Path(sys.executable).with_name("ray"))
 GPU_NODE = {"CPU": 1, "GPU": 1, "memory": 6 << 30}
 OBJECT_STORE = 100 << 20
+# Below those that the system hands out, which could be taken again before Ray binds them.
+PORTS = iter(range(20_000 + secrets.randbelow(10_000), 32_768))
 SETTINGS = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # binds every server to loopback
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -72,9 +74,10 @@ def output_so_far(driver):
 
 
 def free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]
+    for port in PORTS:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise AssertionError("no port is free")
 
 
 class Machine:
@@ -101,11 +104,12 @@ class Machine:
             return [self.process, *self.process.children(recursive=True)]
         return []
 
-    def client_at(self, port):
-        """Its process that has a connection from `port`, if any has."""
+    def client_at(self, port, server_port):
+        """Its process that has this connection, if any has. A port can have several."""
         for process in self.processes():
             with suppress(psutil.NoSuchProcess):
-                if any(connection.laddr.port == port for connection in process.net_connections()):
+                made = (each for each in process.net_connections() if each.raddr)
+                if (port, server_port) in ((each.laddr.port, each.raddr.port) for each in made):
                     return process
         return None
 

@@ -19,18 +19,18 @@ class S3:
         self.served = []  # (method, key) of each request that got through
         self.intercept = lambda method, key, client_port: None  # may return an error to answer
         self._moto = DomainDispatcherApplication(create_backend_app)
-        self._port = 0
+        self.port = 0
         self.start()
 
     @property
     def settings(self):
         """All that a client needs but credentials."""
-        endpoint = f"http://127.0.0.1:{self._port}"
+        endpoint = f"http://127.0.0.1:{self.port}"
         return {"AWS_ENDPOINT_URL": endpoint, "AWS_DEFAULT_REGION": "us-east-1"}
 
     def start(self):
-        self._server = make_server("127.0.0.1", self._port, self._serve, threaded=True)
-        self._port = self._server.server_port
+        self._server = make_server("127.0.0.1", self.port, self._serve, threaded=True)
+        self.port = self._server.server_port
         threading.Thread(target=self._server.serve_forever, daemon=True).start()
 
     def stop(self):

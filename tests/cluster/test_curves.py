@@ -6,7 +6,6 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 from urllib.request import urlopen
 
@@ -47,7 +46,8 @@ def test_a_large_study_makes_few_files(tmp_path):
         for trial in range(2000):
             for epoch in range(1, 11):
                 log.add(f"trial{trial}", epoch, {"loss": trial})
-            time.sleep(0.0002)
+            if trial == 999:
+                wait_for(lambda: len(CurveReader(str(tmp_path)).read()) == 1000, "a full file")
     assert 2 <= len(files.list_files(str(tmp_path))) <= 5
     trials = CurveReader(str(tmp_path)).read().values()
     assert [len(trial.curves["loss"]) for trial in trials] == [10] * 2000

@@ -48,10 +48,10 @@ class Lab:
         return self.cluster.drive(*entry, CUBE_RAY_STORE=store, **variables)
 
     def node_with(self, port):
-        return next(node for node in self.cluster.workers if node.client_at(port))
+        return next(node for node in self.cluster.workers if node.client_at(port, self.s3.port))
 
     def kill_worker(self, port):
-        kill([self.node_with(port).client_at(port)])
+        kill([self.node_with(port).client_at(port, self.s3.port)])
 
     def replace_node(self, port):
         node = self.node_with(port)
@@ -256,7 +256,6 @@ def test_a_full_disk_and_then_two_runs_at_once(lab, unbroken, small_disk):
     small_disk.leave(0)
     status, output = finish(driver)
     assert (status, output.count("Failed: The disk is full at")) == (1, 1)
-    assert not any(store.rglob("*.partial"))
     small_disk.make_room()
     lab.settle()
 

@@ -35,7 +35,7 @@ with ray_session("logs"):
 
 def test_gpu_nodes_start_from_none_are_replaced_and_are_released(tmp_path):
     def instances():
-        return [int(file.read_text()) for file in cluster.folder.glob("gpu*/pid")]
+        return list(cluster.folder.glob("gpu*/pid"))
 
     def nodes_at_work(stage):
         return {note.name.split()[-1] for note in tmp_path.glob(f"{stage} * on *")}
@@ -45,7 +45,8 @@ def test_gpu_nodes_start_from_none_are_replaced_and_are_released(tmp_path):
         try:
             wait_for(lambda: len(nodes_at_work("first")) == 2, "scaling out")
             (cluster.folder / SOLD_OUT).touch()  # or new nodes may be up before the driver looks
-            for node in map(psutil.Process, instances()):  # all spot instances are taken back
+            for file in instances():  # all spot instances are taken back
+                node = psutil.Process(int(file.read_text()))
                 kill([node, *node.children(recursive=True)])
             wait_for(lambda: "No GPU node is up, so work" in output_so_far(driver), "the notice")
             (cluster.folder / SOLD_OUT).unlink()
@@ -56,9 +57,10 @@ def test_gpu_nodes_start_from_none_are_replaced_and_are_released(tmp_path):
             for note in ("first may be left", "second may end", "second may be left"):
                 (tmp_path / note).touch()
             output = driver.communicate(timeout=120)[0]
-        finally:
+        except BaseException as failure:
             driver.kill()
-            print(driver.communicate()[0])
+            failure.add_note(driver.communicate()[0])
+            raise
 
     assert driver.returncode == 0, output
     assert "Waiting for a GPU node to start" in output
