@@ -130,7 +130,7 @@ def _remove_abandoned(folder: Path) -> None:
 
 
 def remove(location: str) -> None:
-    """Delete a file, or a folder with all that it holds, if it exists."""
-    fs = filesystem(location)
-    with suppress(FileNotFoundError):
-        fs.rm(location, recursive=True)
+    """Delete a file if it exists. A bucket that forbids deleting keeps it."""
+    forbidden = [PermissionError] if is_remote(location) else []
+    with suppress(FileNotFoundError, *forbidden):
+        filesystem(location).rm_file(location)  # `rm` would read brackets as a pattern

@@ -13,10 +13,11 @@ from cube_ray.pipeline import inputs
 from cube_ray.pipeline.groundwork import ImageWork
 from cube_ray.pipeline.inventory import Image, Inventory
 from cube_ray.pipeline.progress import say
+from cube_ray.pipeline.repair import repairing
 from cube_ray.pipeline.session import ray_session, temporary_log_folder
 from cube_ray.pipeline.sources import Embeddings, Segments, Source
 from cube_ray.store.keys import Inputs, differences, key_of
-from cube_ray.store.tables import ImageTable, read_shard_record
+from cube_ray.store.tables import ImageTable, Row, read_shard_record
 
 
 def export_segments(images: str, out: str, settings: Segmentation) -> None:
@@ -24,7 +25,8 @@ def export_segments(images: str, out: str, settings: Segmentation) -> None:
     inventory = Inventory(None)
     described = {**inputs.of_segments(settings, inventory), "fill": settings.fill}
     table = _open(out, described)
-    if missing := _missing(table, inventory.images(find_images(resolve_location(images)))):
+    found = inventory.images(find_images(resolve_location(images)))
+    if missing := repairing(lambda: _missing(table, found)):
         with _connected(images, table, [settings.checkpoint]):
             from cube_ray.pipeline.segment import segment_images
 
@@ -45,7 +47,8 @@ def export_embeddings(
     inventory = Inventory(None)
     source = Source(encoder, view)
     table = _open(out, inputs.of_embeddings(source, settings, segmentation, inventory))
-    if missing := _missing(table, inventory.images(find_images(resolve_location(images)))):
+    found = inventory.images(find_images(resolve_location(images)))
+    if missing := repairing(lambda: _missing(table, found)):
         with _connected(images, table, [segmentation.checkpoint, *encoder.local_files.values()]):
             from cube_ray.pipeline.embed import embed_images
             from cube_ray.pipeline.prepare import prepare_inputs
@@ -78,6 +81,8 @@ def _open(out: str, described: Inputs) -> ImageTable:
         raise InputError(f"{table.folder} is a file. Name a folder for the output.")
     for shard in table.shards():
         record = read_shard_record(shard)
+        if not record and not files.list_files(shard):  # another run has just rewritten it
+            continue
         changes = differences(record["inputs"], described) if record else ["not from this command"]
         if changes:
             raise InputError(
@@ -92,9 +97,18 @@ def _missing(table: ImageTable, images: Mapping[str, Image]) -> list[Image]:
     stored, present = table.index(), {image.digest for image in images.values()}
     others = set(stored) - {image.row for image in images.values()}
     if stale := {row for row in others if row.image in images or row.digest in present}:
-        table.drop(stale)
+        _drop(table, stale)
     if kept := len(others - stale):
         say(f"Note: {table.folder} also holds {kept:,} images that are not in this folder.")
     missing = [image for image in images.values() if image.row not in stored]
     say(f"{len(images):,} images, {len(missing):,} to compute")
     return missing
+
+
+def _drop(table: ImageTable, stale: set[Row]) -> None:
+    table.drop(stale)
+    if holders := sorted({shard for row, shard in table.index().items() if row in stale}):
+        raise InputError(
+            f"{holders[0]} holds results of images that have changed or been renamed, which would "
+            "be mixed with the new ones. Move it out of the output folder."
+        )

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +20,7 @@ from cube_ray.prefetch import prefetched
 from cube_ray.store.damage import Damaged, discard
 from cube_ray.store.keys import Inputs, key_of
 
+SHARD_NAME = re.compile(r"[0-9a-f]{20}\.parquet")
 READERS = 16
 WHOLE_SHARD_READERS = 4  # a shard of patch grids is large
 
@@ -49,7 +51,7 @@ class ImageTable:
 
     def index(self) -> dict[Row, str]:
         """The shard of every stored row. Shards that are damaged are discarded."""
-        return {row: shard for shard, rows in self._contents().items() for row in rows}
+        return {row: shard for shard, rows in _contents(self.shards()).items() for row in rows}
 
     def records(self) -> list[dict]:
         """The inputs, device and precision of each shard."""
@@ -58,7 +60,7 @@ class ImageTable:
 
     def drop(self, rows: Collection[Row]) -> None:
         """Remove rows by writing their shards again without them."""
-        for shard, held in self._contents().items():
+        for shard, held in _contents(self._own_shards()).items():
             if any(row in rows for row in held):
                 self._rewrite(shard, without=rows)
 
@@ -67,15 +69,16 @@ class ImageTable:
 
         A run looks rows up, but other readers would count both.
         """
-        while surplus := _surplus(self._contents()):  # again, for what the other run has rewritten
+        tried = None  # the other run may rewrite shards meanwhile, and a bucket may forbid deleting
+        while (surplus := _surplus(_contents(self._own_shards()))) and surplus != tried:
+            tried = surplus
             for shard, doubles in surplus.items():
                 with suppress(Damaged):  # the other run has been here first
                     self._rewrite(shard, without=doubles)
 
-    def _contents(self) -> dict[str, list[Row]]:
-        shards = self.shards()
-        with ThreadPoolExecutor(READERS) as pool:
-            return dict(zip(shards, pool.map(_rows, shards), strict=True))
+    def _own_shards(self) -> list[str]:
+        """Not the copies, links and merged files that a user keeps in an output folder."""
+        return [s for s in self.shards() if SHARD_NAME.fullmatch(s.removeprefix(f"{self.folder}/"))]
 
     def _rewrite(self, shard: str, without: Collection[Row]) -> None:
         table = _read(shard)
@@ -134,6 +137,11 @@ def read_shard_record(shard: str) -> dict | None:
             return json.loads(pq.read_schema(file).metadata[b"record"])
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         return None
+
+
+def _contents(shards: Sequence[str]) -> dict[str, list[Row]]:
+    with ThreadPoolExecutor(READERS) as pool:
+        return dict(zip(shards, pool.map(_rows, shards), strict=True))
 
 
 def _surplus(contents: Mapping[str, Sequence[Row]]) -> dict[str, set[Row]]:

@@ -44,6 +44,21 @@ def test_errors_that_pass_are_not_noticed(s3, stored):
     assert len(table.shards()) == 1
 
 
+def test_doubles_stay_in_a_bucket_that_forbids_deleting(s3, stored):
+    table, rows = stored[1], [Row("a.jpg", "a"), Row("b.jpg", "b")]
+    table.write(rows, {"embedding": vectors_column(np.ones((2, 4)))}, {})
+    s3.intercept = lambda method, *_: ("403", "AccessDenied") if method == "DELETE" else None
+    table.remove_doubles()
+    assert sorted(table.index()) == rows
+
+
+def test_brackets_in_a_location_are_no_pattern(s3):
+    for store in ("run[1]", "run1"):
+        files.write_bytes(f"{s3.bucket}/{store}/unit", b"")
+    files.remove(f"{s3.bucket}/run[1]/unit")
+    assert [file.location for file in files.list_files(s3.bucket)] == [f"{s3.bucket}/run1/unit"]
+
+
 def test_a_spell_without_s3_is_waited_out(s3, stored):
     s3.stop()
     threading.Timer(2, s3.start).start()

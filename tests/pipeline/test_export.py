@@ -61,8 +61,8 @@ def test_embed_follows_content_whatever_the_names_and_order(photographs, tmp_pat
     view = plain_view(Image.open(images / "coffee.png"), None, "plain")
     assert plain_embeddings(model, [view])[0] @ first["coffee.png"] >= 0.998
 
-    for shard in list((tmp_path / "out").iterdir()):
-        shutil.copy(shard, shard.with_stem(f"{shard.stem} from another run"))
+    for number, shard in enumerate(list((tmp_path / "out").iterdir())):
+        shutil.copy(shard, shard.with_stem(f"{number:020}"))  # as another run might leave
     (images / "coffee.png").rename(images / "a.png")
     shutil.copy(images / "astronaut.png", images / "chelsea.png")
     assert "3 images, 2 to compute" in cube_ray(*arguments).stdout
@@ -70,3 +70,11 @@ def test_embed_follows_content_whatever_the_names_and_order(photographs, tmp_pat
     assert len(second) == 3
     for name, source in {"a": "coffee", "chelsea": "astronaut", "astronaut": "astronaut"}.items():
         np.testing.assert_allclose(second[f"{name}.png"], first[f"{source}.png"], atol=1e-6)
+
+    backup = shutil.copytree(tmp_path / "out", tmp_path / "out/backup")
+    saved = {file: file.read_bytes() for file in backup.iterdir()}
+    (images / "a.png").rename(images / "b.png")
+    refused = cube_ray(*arguments)
+    assert refused.returncode == 2
+    assert f"{backup}/" in refused.stderr
+    assert {file: file.read_bytes() for file in backup.iterdir()} == saved

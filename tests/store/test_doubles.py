@@ -1,8 +1,11 @@
+import shutil
 from itertools import count
+from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 from hypothesis import example, given
 from hypothesis import strategies as st
 
@@ -78,3 +81,16 @@ def test_a_shard_that_another_run_has_just_removed_has_no_record(tmp_path):
     files.remove(listed[0])
     with patch.object(ImageTable, "shards", return_value=listed):
         assert table.records() == [RECORD]
+
+
+def test_what_a_user_keeps_beside_the_shards_is_left_alone(tmp_path):
+    table = table_of([{0, 1}, {2}], tmp_path)
+    folder = Path(table.folder)
+    pq.write_table(pq.read_table(folder), tmp_path / "all.parquet")
+    shutil.copytree(folder, folder / ".backup")
+    (tmp_path / "all.parquet").rename(folder / "all.parquet")
+    (folder / "latest").symlink_to(folder / ".backup")
+    pd.DataFrame({"note": [1]}).to_parquet(folder / "notes.parquet")
+    before = files.list_files(table.folder)
+    table.remove_doubles()
+    assert files.list_files(table.folder) == before
