@@ -25,8 +25,7 @@ def export_segments(images: str, out: str, settings: Segmentation) -> None:
     inventory = Inventory(None)
     described = {**inputs.of_segments(settings, inventory), "fill": settings.fill}
     table = _open(out, described)
-    found = inventory.images(find_images(resolve_location(images)))
-    if missing := repairing(lambda: _missing(table, found)):
+    if missing := _to_compute(table, images, inventory):
         with _connected(images, table, [settings.checkpoint]):
             from cube_ray.pipeline.segment import segment_images
 
@@ -47,8 +46,7 @@ def export_embeddings(
     inventory = Inventory(None)
     source = Source(encoder, view)
     table = _open(out, inputs.of_embeddings(source, settings, segmentation, inventory))
-    found = inventory.images(find_images(resolve_location(images)))
-    if missing := repairing(lambda: _missing(table, found)):
+    if missing := _to_compute(table, images, inventory):
         with _connected(images, table, [segmentation.checkpoint, *encoder.local_files.values()]):
             from cube_ray.pipeline.embed import embed_images
             from cube_ray.pipeline.prepare import prepare_inputs
@@ -90,6 +88,11 @@ def _open(out: str, described: Inputs) -> ImageTable:
                 "these. Choose another output folder, or delete that file."
             )
     return table
+
+
+def _to_compute(table: ImageTable, folder: str, inventory: Inventory) -> list[Image]:
+    images = inventory.images(find_images(resolve_location(folder)))
+    return repairing(lambda: _missing(table, images))
 
 
 def _missing(table: ImageTable, images: Mapping[str, Image]) -> list[Image]:
