@@ -48,7 +48,8 @@ def test_gpu_nodes_start_from_none_are_replaced_and_are_released(tmp_path):
             for file in instances():  # all spot instances are taken back
                 node = psutil.Process(int(file.read_text()))
                 kill([node, *node.children(recursive=True)])
-            wait_for(lambda: "No GPU node is up, so work" in output_so_far(driver), "the notice")
+            notice = "No GPU node is up, so work waits"
+            wait_for(lambda: notice in output_so_far(driver), "the notice")
             (cluster.folder / SOLD_OUT).unlink()
             wait_for(lambda: len(nodes_at_work("first")) == 4, "replacing both nodes")
             (tmp_path / "first may end").touch()
